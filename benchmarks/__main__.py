@@ -1,0 +1,24 @@
+import argparse
+import importlib
+import pkgutil
+
+import benchmarks
+from benchmarks import harness
+
+SECTIONS = [
+    module.name
+    for module in pkgutil.iter_modules(benchmarks.__path__)
+    if module.name not in ("__main__", "harness")
+]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--only", default="", help="time only the work whose label holds this")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"no such section: {', '.join(unknown)}")
+    harness.only = options.only
+    for section in options.sections or SECTIONS:
+        print(f"\n## {section}\n\n{harness.HEADER}")
+        importlib.import_module(f"benchmarks.{section}").run()

@@ -1,0 +1,59 @@
+"""Compiles the modules that `pyproject.toml` lists, in Cython's pure-Python mode."""
+
+import copy
+import os
+import sysconfig
+from typing import Any
+
+from Cython.Build import cythonize
+from setuptools.command.build_ext import build_ext
+
+DIRECTIVES = {
+    "language_level": 3,
+    "infer_types": True,
+    "cdivision": True,
+    "auto_pickle": False,
+    # Plain C methods are the cheapest to call; "clinic" keeps their signatures for help().
+    "binding": False,
+    "embedsignature": True,
+    "embedsignature.format": "clinic",
+}
+# Compensated sums need every operation rounded as written: no contraction, no reassociation.
+GCC_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+MSVC_FLAGS = ["/O2", "/fp:precise"]
+LOOPS = "runscore.statistics.loops"
+
+
+class BuildExtensions(build_ext):  # type: ignore[misc]
+    """Adds the compiler's flags and, on x86-64, a second build of the loops for AVX2."""
+
+    extensions: list[Any]
+
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = os.cpu_count()
+        loops = [each for each in self.extensions if each.name == LOOPS]
+        if loops and sysconfig.get_platform().endswith(("x86_64", "amd64")):
+            wide = copy.deepcopy(loops[0])
+            wide.name = wide._full_name = "runscore.statistics.avx2.loops"
+            wide._file_name = self.get_ext_filename(wide.name)
+            self.extensions = [*self.extensions, wide]
+
+    def build_extension(self, extension: Any) -> None:
+        msvc = self.compiler.compiler_type == "msvc"
+        extension.extra_compile_args = list(MSVC_FLAGS if msvc else GCC_FLAGS)
+        if ".avx2." in extension.name:
+            extension.extra_compile_args.append("/arch:AVX2" if msvc else "-mavx2")
+        super().build_extension(extension)
+
+    def build_extensions(self) -> None:
+        for extension in self.extensions:
+            source = copy.copy(extension)
+            source.name = extension.name.replace(".avx2.", ".")
+            # A folder for each, so that the two builds of the loops share no file.
+            folder = os.path.join("build", "cython", extension.name)
+            (translated,) = cythonize(  # type: ignore[no-untyped-call]
+                source, build_dir=folder, include_path=["src"], compiler_directives=DIRECTIVES
+            )
+            extension.sources = translated.sources
+        super().build_extensions()

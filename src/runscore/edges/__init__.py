@@ -1,0 +1,1 @@
+"""Where accumulators meet the outside: files, other libraries, services and the shell."""

@@ -1,0 +1,1 @@
+"""Scores files, data frames and clusters."""

@@ -1,0 +1,29 @@
+"""The language for writing one's own metrics: terms, statistics and formulas."""
+
+from runscore.statistics.expressions import (
+    Expression,
+    count,
+    covariance,
+    e,
+    exp,
+    expm1,
+    largest,
+    log,
+    log1p,
+    maximum,
+    mean,
+    minimum,
+    p,
+    quantile,
+    smallest,
+    sqrt,
+    term,
+    variance,
+    where,
+    y,
+)
+
+__all__ = [
+    "Expression", "count", "covariance", "e", "exp", "expm1", "largest", "log", "log1p", "maximum",
+    "mean", "minimum", "p", "quantile", "smallest", "sqrt", "term", "variance", "where", "y",
+]  # fmt: skip

@@ -1,0 +1,1 @@
+"""Turns what users pass (numbers, times, keys) into flat arrays, or says why it cannot."""

@@ -1,0 +1,83 @@
+"""Numbers from any container, as a NumPy array in which a missing value is NaN."""
+
+import math
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def library_of(value: object) -> str:
+    """The package that defines a value's type, found without importing anything."""
+    for kind in type(value).__mro__:
+        if (name := kind.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow", "torch"):
+            return name
+    return ""
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType")
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    if library_of(value) == "torch":
+        value = value.detach().resolve_neg()
+        if value.is_floating_point() and value.element_size() < 4:
+            value = value.float()  # NumPy has no bfloat16
+    return np.asarray(value)
+
+
+def as_numbers(value: Any, name: str) -> NDArray[Any]:
+    """An array of any real type. Arrays are not copied."""
+    try:
+        array = value if type(value) is np.ndarray else as_array(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        array = np.where(value.mask, np.nan if array.dtype.kind in "fiub" else None, array)  # type: ignore[arg-type]
+    if array.dtype.kind in "fiub":
+        return array
+    if array.dtype.kind == "O" and set(map(type, array.flat)) <= {float, type(None)}:
+        return array.astype(float)
+    # NumPy turns a list's numbers into text if one item is: name the item that was.
+    items = np.array(value, object) if isinstance(value, list | tuple) else array
+    if items.dtype.kind != "O" and items.size:
+        raise TypeError(
+            f"{name} must hold real numbers, not {items.dtype} such as {items.flat[0]!r}"
+        )
+    rows = max(1, len(items) if items.ndim else 1)
+    numbers = [_as_float(item, name, i * rows // items.size) for i, item in enumerate(items.flat)]
+    return np.array(numbers, float).reshape(items.shape)
+
+
+def _as_float(item: Any, name: str, row: int) -> float:
+    if library_of(item) == "pyarrow":
+        item = item.as_py()
+    if is_missing(item) or (isinstance(item, Decimal) and item.is_nan()):
+        return math.nan
+    if not isinstance(item, Real | Decimal | np.bool_) or isinstance(item, np.timedelta64):
+        raise TypeError(
+            f"{name} must hold real numbers, but row {row} is {item!r:.80} ({type(item).__name__})"
+        )
+    try:
+        return float(item)
+    except OverflowError:
+        return math.inf if item > 0 else -math.inf  # type: ignore[operator]
+
+
+def require_same_index(**columns: Any) -> None:
+    """Rows pair by position, which is rarely what is meant when pandas indexes differ."""
+    indexed = [
+        (name, column.index)
+        for name, column in columns.items()
+        if hasattr(column, "iloc") and library_of(column) == "pandas"
+    ]
+    for name, index in indexed[1:]:
+        first, expected = indexed[0]
+        if len(index) == len(expected) and not index.equals(expected):
+            raise ValueError(
+                f"{first} and {name} have different pandas indexes: align them, "
+                "or pass .to_numpy() to pair their rows by position"
+            )

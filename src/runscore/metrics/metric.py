@@ -1,0 +1,53 @@
+"""The base class of metrics: the catalogue's, and users' own."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from runscore.metrics.accumulator import Accumulator
+from runscore.metrics.blueprint import Blueprint
+from runscore.metrics.view import Direction, Member, View
+from runscore.statistics.compiler import Rule
+from runscore.statistics.expressions import Expression, expression, maximum, minimum
+
+
+class Metric(Accumulator):
+    """One number from a formula over running statistics.
+
+    A subclass declares its settings as annotated attributes, and gives a `formula`.
+    """
+
+    better: ClassVar[Direction] = "lower"
+    """"lower", "higher", the best value, or None."""
+    bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    """The range of the result, and of its confidence interval."""
+
+    def formula(self) -> Expression:
+        """The result, in the language of `runscore.expressions`. Refuse bad settings here."""
+        raise TypeError(f"{type(self).__name__} has no formula()")
+
+    def domain(self) -> Sequence[Expression]:
+        """The conditions that a valid row meets, beyond being finite."""
+        return ()
+
+    def _design(self) -> Blueprint:
+        formula, (low, high) = expression(self.formula()), self.bounds
+        if high < math.inf:  # rounding can take a ratio past its bound, but not a sum past zero
+            formula = minimum(formula, high)
+        if low not in (0, -math.inf):
+            formula = maximum(formula, low)
+        rules = tuple(Rule(type(self).__name__, expression(each)) for each in self.domain())
+        member = Member(self._spec, formula, rules, self.better, self.bounds)
+        return Blueprint(self._spec, View({default_key(type(self)): member}))
+
+    if TYPE_CHECKING:
+
+        def result(self) -> float: ...
+
+
+def default_key(kind: type) -> str:
+    """The class's name in snake case."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", kind.__name__).lower()

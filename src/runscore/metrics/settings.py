@@ -1,0 +1,188 @@
+"""An accumulator's settings: declared as class annotations, checked, and kept as a `Spec`."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import typing
+from dataclasses import KW_ONLY
+from datetime import timedelta
+from functools import cache
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Literal, NamedTuple, Union, dataclass_transform
+
+import numpy as np
+
+KINDS: dict[str, Any] = {}
+"""Every accumulator class that has been defined, by the name that stored state calls it."""
+
+
+class Spec(NamedTuple):
+    """A class and its settings. Accumulators with equal specs can merge."""
+
+    kind: Any
+    settings: tuple[tuple[str, Any], ...]
+
+    def get(self, name: str) -> Any:
+        return dict(self.settings)[name]
+
+    def having(self, **changes: Any) -> Spec:
+        return Spec(self.kind, tuple((dict(self.settings) | changes).items()))
+
+    def __repr__(self) -> str:
+        return f"{self.kind.__name__}({', '.join(self.kind._show_settings(self))})"
+
+    def difference(self, other: Spec) -> str:
+        """The first thing that sets two unequal specs apart."""
+        if self.kind is not other.kind:
+            names = kind_name(self.kind), kind_name(other.kind)
+            redefined = " (the class was defined twice)" if names[0] == names[1] else ""
+            return f"{names[0]} is not {names[1]}{redefined}"
+        name, own, theirs = next(
+            (name, own, theirs)
+            for (name, own), (_, theirs) in zip(self.settings, other.settings, strict=True)
+            if own != theirs
+        )
+        if isinstance(own, Spec):
+            return own.difference(theirs)
+        if name == "members":
+            own, theirs = dict(own), dict(theirs)
+            if list(own) == list(theirs):
+                key = next(key for key in own if own[key] != theirs[key])
+                return Spec.difference(own[key], theirs[key])
+            own, theirs = list(own), list(theirs)
+        return f"{name} is {own!r} in one and {theirs!r} in the other"
+
+
+def is_builtin(kind: type) -> bool:
+    return kind.__module__.startswith("runscore.")
+
+
+def kind_name(kind: type) -> str:
+    return kind.__name__ if is_builtin(kind) else f"{kind.__module__}.{kind.__qualname__}"
+
+
+@dataclass_transform(eq_default=False)
+class Declared(type):
+    """Turns a class's annotations into constructor arguments and read-only attributes."""
+
+    _parameters: dict[str, inspect.Parameter]
+
+    def __new__(mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> Declared:
+        if namespace.get("__module__", "").startswith("runscore."):
+            namespace.setdefault("__slots__", ())  # methods are found faster without a __dict__
+        cls = super().__new__(mcs, name, bases, namespace)
+        cls._parameters = dict(getattr(cls, "_parameters", {}))
+        kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        for field, annotation in inspect.get_annotations(cls).items():
+            if annotation in (KW_ONLY, "KW_ONLY"):
+                kind = inspect.Parameter.KEYWORD_ONLY
+            elif ClassVar.__name__ not in str(annotation) and not field.startswith("_"):  # type: ignore[attr-defined]
+                default = namespace.get(field, inspect.Parameter.empty)
+                cls._parameters[field] = inspect.Parameter(
+                    field, kind, default=default, annotation=annotation
+                )
+                setattr(cls, field, _setting(field))
+        KINDS[kind_name(cls)] = cls
+        return cls
+
+    @property
+    def __signature__(cls) -> inspect.Signature | None:
+        # None lets `inspect` read a hand-written __init__.
+        return signature_of(cls) if getattr(cls.__init__, "is_declared", False) else None  # type: ignore[misc]
+
+
+def _setting(name: str) -> property:
+    def read(self: Any) -> Any:
+        value = self._spec.get(name)
+        return value.kind._blank(value) if isinstance(value, Spec) else value
+
+    return property(read)
+
+
+@cache
+def signature_of(kind: Declared) -> inspect.Signature:
+    return inspect.Signature(sorted(kind._parameters.values(), key=lambda each: each.kind))
+
+
+@cache
+def _hints(kind: Declared) -> dict[str, Any]:
+    return typing.get_type_hints(kind)
+
+
+def bind(kind: Declared, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Every setting of a constructor call, checked against its annotation."""
+    try:
+        bound = signature_of(kind).bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{kind.__name__}(): {error}") from None
+    bound.apply_defaults()
+    return {
+        name: checked(name, value, _hints(kind)[name]) for name, value in bound.arguments.items()
+    }
+
+
+def checked(name: str, value: Any, hint: Any) -> Any:
+    """The value in a plain, hashable type, if it fits the annotation."""
+    origin, options = typing.get_origin(hint), typing.get_args(hint)
+    value = _plain(name, value)
+    for option in options if origin in (Union, UnionType) else (hint,):
+        if typing.get_origin(option) is Literal:
+            if isinstance(value, str | int) and value in typing.get_args(option):
+                return value
+        elif option is float and type(value) in (int, float):
+            return float(value)
+        elif option is Any or _is_a(value, typing.get_origin(option) or option):
+            return value
+    wrong = ValueError if isinstance(value, str) and "Literal" in str(hint) else TypeError
+    raise wrong(f"{name} must be {_describe(hint)}, not {value!r:.80}")
+
+
+def _is_a(value: object, kind: Any) -> bool:
+    if isinstance(value, Spec):
+        return bool(issubclass(value.kind, kind))
+    return isinstance(value, kind) and not (kind is int and isinstance(value, bool))
+
+
+def _describe(hint: Any) -> str:
+    origin, options = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (Union, UnionType, Literal):
+        return " or ".join(map(repr if origin is Literal else _describe, options))
+    words = {float: "a number", int: "a whole number", bool: "True or False", NoneType: "None"}
+    return words.get(hint) or f"of type {(origin or hint).__name__}"
+
+
+def _plain(name: str, value: Any) -> Any:
+    if isinstance(type(value), Declared):
+        return template_spec(value)
+    if isinstance(value, Declared):
+        raise TypeError(f"{name} must be an instance, such as {value.__name__}(), not the class")
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, np.timedelta64):
+        value = value.astype("m8[us]").item()
+    if isinstance(value, timedelta):
+        return timedelta(value.days, value.seconds, value.microseconds)
+    if isinstance(value, Integral) and abs(int(value)) < 2**1023:
+        return int(value)
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        if math.isnan(value):
+            raise ValueError(f"{name} must not be NaN")
+        return float(value)
+    if isinstance(value, list | tuple | np.ndarray):
+        return tuple(_plain(name, item) for item in value)
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(zone := getattr(value, "key", None), str):  # a ZoneInfo
+        return zone
+    raise TypeError(f"{name} cannot be {value!r:.80}: settings are numbers, strings and the like")
+
+
+def template_spec(template: Any) -> Spec:
+    if template.count or template.skipped:
+        raise ValueError(
+            f"{template._spec} is only a template, so it must be empty, but it has taken rows"
+        )
+    spec: Spec = template._spec
+    return spec

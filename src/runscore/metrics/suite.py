@@ -1,0 +1,92 @@
+"""Several metrics from one pass over the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+from runscore.metrics.accumulator import Accumulator, OnInvalid, blueprint_of
+from runscore.metrics.blueprint import Blueprint
+from runscore.metrics.catalogue import MAE, MBE, MSE, R2, RMSE
+from runscore.metrics.metric import Metric, default_key
+from runscore.metrics.settings import Spec, checked, template_spec
+from runscore.metrics.view import View
+
+MOST_MEMBERS = 1000
+_DEFAULT = tuple((default_key(kind), kind()._spec) for kind in (MAE, MBE, MSE, RMSE, R2))
+
+
+class Suite(Accumulator):
+    """Several metrics that share their statistics and describe the same rows.
+
+    Without members it has MAE, MBE, MSE, RMSE and R². A member passed by name gets that key.
+
+    >>> Suite(MAE(), fit=R2())([1, 2, 3], [1, 2, 4])
+    {'mae': 0.3333333333333333, 'fit': 0.5}
+    """
+
+    def __init__(
+        self, /, *metrics: Metric | Suite, on_invalid: OnInvalid | None = None, **named: Metric
+    ) -> None:
+        given = [(None, metric) for metric in metrics] + list(named.items())
+        members: dict[str, Spec] = {}
+        for name, metric in given:
+            for key, spec in _members_of(name, metric):
+                if key in members:
+                    raise ValueError(
+                        f"two members have the key {key!r}: name one, as in other={spec}"
+                    )
+                members[key] = spec.having(on_invalid="raise")
+        settings = {metric.on_invalid for _, metric in given} or {"raise"}
+        if on_invalid is None and len(settings) > 1:
+            raise ValueError("the members differ in on_invalid: set it on the Suite, for them all")
+        on_invalid = checked("on_invalid", on_invalid or settings.pop(), OnInvalid)
+        chosen = ("members", tuple(members.items()) or _DEFAULT), ("on_invalid", on_invalid)
+        self._configure(blueprint_of(Spec(type(self), chosen)))
+
+    def _design(self) -> Blueprint:
+        members = {}
+        for key, spec in self._spec.get("members"):
+            if (
+                not key
+                or "." in key
+                or key in ("time", "skipped")
+                or (key == "count" and default_key(spec.kind) != key)
+            ):
+                raise ValueError(
+                    f"{key!r} cannot be a member's key: tables and rules use it otherwise"
+                )
+            (members[key],) = blueprint_of(spec).view.members.values()
+        if len(members) > MOST_MEMBERS:
+            raise ValueError(f"a suite has at most {MOST_MEMBERS} members, not {len(members)}")
+        return Blueprint(self._spec, View(members), is_suite=True)
+
+    @classmethod
+    def _from_settings(cls, settings: dict[str, Any]) -> Self:
+        members = settings.pop("members", ())
+        if not members or len(dict(members)) < len(members):
+            raise ValueError("a suite's members must each have a key of their own")
+        return cls(**settings, **dict(members))
+
+    @classmethod
+    def _show_settings(cls, spec: Spec) -> Iterator[str]:
+        named = False
+        for key, member in () if spec.get("members") == _DEFAULT else spec.get("members"):
+            named = named or key != default_key(member.kind)
+            yield f"{key}={member}" if named else repr(member)
+        if spec.get("on_invalid") == "skip":
+            yield "on_invalid='skip'"
+
+    if TYPE_CHECKING:
+
+        def result(self) -> dict[str, float]: ...
+
+
+def _members_of(name: str | None, metric: object) -> list[tuple[str, Spec]]:
+    if isinstance(metric, Metric):
+        return [(default_key(type(metric)) if name is None else name, template_spec(metric))]
+    if isinstance(metric, Suite) and name is None:
+        return list(template_spec(metric).get("members"))
+    if isinstance(metric, Accumulator):
+        raise TypeError(f"a Suite holds metrics, not {metric._spec}: put wrappers around the Suite")
+    raise TypeError(f"a Suite holds metrics, such as MAE(), not {metric!r:.80}")

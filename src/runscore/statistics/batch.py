@@ -1,0 +1,149 @@
+"""A batch of rows as the compiled loops see it: columns, and where each row is bound."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, p_char, p_double, p_int, p_void, pointer, void
+from cython.cimports.cpython.buffer import PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.stdlib import free
+from cython.cimports.runscore.statistics import loops, summaries
+from cython.cimports.runscore.statistics.definitions import BLOCK, Column, Job, Row
+from cython.cimports.runscore.statistics.layout import Layout
+from cython.cimports.runscore.support.memory import Buffer, address
+from cython.cimports.runscore.support.threads import run_parts
+
+_ndarray = cython.declare(object, np.ndarray)
+_FORMATS = cython.declare(
+    dict,
+    {
+        np.dtype(name): ord(letter)
+        for name, letter in zip(("f8", "f4", "i8", "?"), "dfq?", strict=True)
+    },
+)
+
+
+def is_plain(array: Any) -> bool:
+    """Whether the loops read an array of this type as it is, without a copy."""
+    return bool(array.dtype in _FORMATS and array.flags.aligned)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _screen_part(argument: p_void, part: Py_ssize_t) -> bint:
+    job = cython.cast(pointer[Job], argument)
+    space = summaries.open_workspace(job.plan, job.rows)
+    if not space:
+        return False
+    start, stop = part * job.part_rows, min(job.rows, (part + 1) * job.part_rows)
+    while start < stop:
+        n = min(BLOCK, stop - start)
+        summaries.fetch(space, job.columns, start, n)
+        for lane in range(job.plan.lanes):
+            if summaries.judge(space, lane, n) < n:
+                job.tallies[0] = True
+                for i in range(n):
+                    job.dropped[lane * job.rows + start + i] = space.keep[i] == 0.0
+        start += n
+    free(space)
+    return True
+
+
+@cython.cclass
+class Batch:
+    """Each lane's input columns, then the weights or None."""
+
+    def __cinit__(self, layout: Layout, *_: object) -> None:
+        self.layout = layout
+        self.column_count = layout.plan.lanes * layout.plan.inputs + 1
+        self.memory = Buffer(self.column_count * (cython.sizeof(Column) + 8))
+        self.columns = cython.cast(pointer[Column], self.memory.at(0))
+        self.values = cython.cast(p_double, self.columns + self.column_count)
+        self.rows, self.slot_count = -1, 1
+        self.arrays: list[object] = []
+
+    def __init__(self, layout: Layout, columns: Sequence[Any], w: Any) -> None:
+        for number, column in enumerate([*columns] if w is None else [*columns, w]):
+            plain = column if is_plain(column) else column.astype(float)
+            if number >= self.column_count or not self.attach(number, plain):
+                raise ValueError("the columns of a batch must be flat and equally long")
+
+    def attach(self, number: Py_ssize_t, array: Any) -> bint:
+        """Take a column, if it is a plain, flat array as long as the others."""
+        letter = _FORMATS.get(array.dtype) if type(array) is _ndarray else None
+        if letter is None:
+            return False
+        view = cython.declare(cython.Py_buffer)
+        PyObject_GetBuffer(array, cython.address(view), PyBUF_RECORDS_RO)
+        fits: bint = view.ndim == 1 and self.rows in (-1, view.shape[0])
+        fits = (
+            fits and (cython.cast(cython.size_t, view.buf) | view.strides[0]) % view.itemsize == 0
+        )
+        if fits:
+            column = self.columns + number
+            column.data, column.stride = cython.cast(p_char, view.buf), view.strides[0]
+            column.format, self.rows = letter, view.shape[0]
+            self.arrays.append(array)
+        PyBuffer_Release(cython.address(view))
+        return fits
+
+    def route(self, slots: Any, times: Any, blocks: Any) -> None:
+        """Give each row a slot, and perhaps a time and a block. The slots get overwritten."""
+        self.arrays += slots, times, blocks
+        self.slots = cython.cast(p_int, address(slots))
+        self.times = cython.NULL if times is None else cython.cast(pointer[int64_t], address(times))
+        self.blocks = cython.NULL if blocks is None else cython.cast(p_int, address(blocks))
+
+    def job(self, part_rows: Py_ssize_t) -> Job:
+        job = cython.declare(Job)
+        job.plan, job.columns = cython.address(self.layout.plan), self.columns
+        job.rows, job.part_rows = self.rows, part_rows
+        job.slots, job.slot_count = self.slots, self.slot_count
+        job.cells, job.tallies, job.dropped = cython.NULL, cython.NULL, cython.NULL
+        return job
+
+    def screen(self) -> Any:
+        """For each lane and row, whether the row does not count there; None if all do."""
+        dropped = np.zeros((self.layout.lanes, self.rows), bool)
+        any_dropped: int64_t = False
+        job = self.job(1 << 17)
+        job.dropped, job.tallies = (
+            cython.cast(p_char, address(dropped)),
+            cython.address(any_dropped),
+        )
+        parts = (self.rows + job.part_rows - 1) // job.part_rows
+        run_parts(_screen_part, cython.address(job), parts, self.rows, True)
+        return dropped if any_dropped else None
+
+    def load_row(self, i: Py_ssize_t, row: pointer[Row]) -> void:
+        weights = self.column_count - 1
+        self.values[weights] = 1.0
+        for number in range(self.column_count if self.columns[weights].data else weights):
+            loops.convert(self.columns + number, i, 1, self.values + number)
+        row.values, row.weight = self.values, self.values[weights]
+        row.time = self.times[i] if self.times else 0
+        row.block = self.blocks[i] if self.blocks else -1
+
+    def own_weights(self) -> p_double:
+        """Replace the weights with a copy that the caller may change."""
+        memory = Buffer(8 * max(1, self.rows))
+        self.arrays.append(memory)
+        weights = cython.cast(p_double, memory.at(0))
+        column = self.columns + self.column_count - 1
+        if column.data:
+            loops.convert(column, 0, self.rows, weights)
+        else:
+            for i in range(self.rows):
+                weights[i] = 1.0
+        column.data, column.stride, column.format = cython.cast(p_char, weights), 8, ord("d")
+        return weights
+
+
+def plain_batch(layout: Layout, y_true: object, y_pred: object, w: object) -> Batch:
+    """A batch of one lane, if its arrays need no conversion; else None."""
+    batch: Batch = Batch.__new__(Batch, layout)  # type: ignore[call-arg]
+    fits = batch.attach(0, y_true) and batch.attach(1, y_pred) and (w is None or batch.attach(2, w))
+    return batch if fits else None  # type: ignore[return-value]

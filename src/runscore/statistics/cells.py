@@ -1,0 +1,249 @@
+"""The arithmetic of a cell: the flat row of doubles that sums up some rows.
+
+Every sum is a pair of doubles, high + low, good to about 2⁻¹⁰⁵ an addition, so the error does
+not grow with the length of a stream. Zeroed memory is an empty cell. Functions that return a
+truth value return false when a sketch ran out of memory.
+"""
+
+import cython
+from cython import bint, double, p_double, pointer, void
+from cython.cimports.libc.float import DBL_MIN
+from cython.cimports.libc.math import NAN, ldexp
+from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.runscore.statistics import loops, sketch
+from cython.cimports.runscore.statistics.definitions import (
+    COUNT,
+    MOST_CENTRES,
+    WEIGHT,
+    Kind,
+    Plan,
+    Sketch,
+)
+
+
+def accumulate(total: p_double, high: double, low: double) -> void:
+    """Add one pair to another. Knuth's two-sum recovers what the rounded addition lost."""
+    old = total[0]
+    rounded = old + high
+    if rounded - rounded == 0.0:
+        taken = rounded - old
+        lost = ((old - (rounded - taken)) + (high - taken)) + (total[1] + low)
+        total[0] = rounded + lost
+        total[1] = lost - (total[0] - rounded)
+    else:  # an overflow stays inf, where the lines above would make it NaN
+        total[0], total[1] = rounded, 0.0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _pool(centre: p_double, high: double, low: double, share: double, outweighed: bint) -> double:
+    """Move a mean to that of two sets, and return the gap between their means.
+
+    The step starts from the heavier set and is the gap times the lighter one's share. Its
+    rounding is then small beside the pooled spread, even when the lighter set is an outlier.
+    """
+    gap = (high - centre[0]) + (low - centre[1])
+    if outweighed:
+        centre[0], centre[1], share = high, low, -share
+    accumulate(centre, gap * share, 0.0)
+    return gap
+
+
+def sketch_at(word: p_double) -> pointer[pointer[Sketch]]:
+    """A sketch does not fit a flat row, so the row holds a pointer to it."""
+    return cython.cast(pointer[pointer[Sketch]], word)
+
+
+def add_to_sketch(word: p_double, dropped_bits: cython.int, value: double, weight: double) -> bint:
+    total = sketch.weight_of(sketch_at(word), sketch.code_of(value, dropped_bits))
+    if total:
+        accumulate(total, weight, 0.0)
+    return total != cython.NULL
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _merge_sketch(word: p_double, other: pointer[Sketch]) -> bint:
+    for i in range(other.index.size if other else 0):
+        bucket = other.buckets + i
+        total = sketch.weight_of(sketch_at(word), bucket.code)
+        if not total:
+            return False
+        accumulate(total, bucket.weight[0], bucket.weight[1])
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _join(
+    plan: pointer[Plan], lane: p_double, other: p_double, weight: double, one_row: bint
+) -> bint:
+    """Add another lane, or one row's terms, to a lane.
+
+    Co-moments follow Chan, Golub and LeVeque: C = Ca + Cb + gap·gap′·Wa·Wb/W, which for one row
+    is Welford's update. No term of a variance is negative, so nothing cancels.
+    """
+    gaps = cython.declare(double[MOST_CENTRES])
+    before, rows_before = lane[WEIGHT], lane[COUNT]
+    enough_memory: bint = True
+    lane[COUNT] += 1.0 if one_row else other[COUNT]
+    accumulate(lane + WEIGHT, weight, 0.0 if one_row else other[WEIGHT + 1])
+    share = min(before, weight) / (before + weight)
+    pull = max(before, weight) * share
+    for i in range(plan.statistic_count):
+        statistic = plan.statistics + i
+        own = lane + statistic.at
+        theirs = other + (statistic.term if one_row else statistic.at)
+        if statistic.kind == Kind.SUM:
+            accumulate(
+                own, weight * theirs[0] if one_row else theirs[0], 0.0 if one_row else theirs[1]
+            )
+        elif statistic.kind == Kind.CENTRE:
+            low = 0.0 if one_row else theirs[1]
+            gaps[statistic.first] = _pool(own, theirs[0], low, share, weight > before)
+        elif statistic.kind == Kind.COMOMENT:
+            between = gaps[statistic.first] * pull * gaps[statistic.second]
+            accumulate(own, between, 0.0)
+            if not one_row:
+                accumulate(own, theirs[0], theirs[1])
+        elif statistic.kind == Kind.LARGEST:
+            if not rows_before or theirs[0] > own[0] or theirs[0] != theirs[0]:
+                own[0] = theirs[0]
+        elif one_row:
+            enough_memory &= add_to_sketch(own, statistic.first, theirs[0], weight)
+        else:
+            enough_memory &= _merge_sketch(own, sketch_at(theirs)[0])
+    return enough_memory
+
+
+def add_to_lane(plan: pointer[Plan], lane: p_double, terms: p_double, weight: double) -> bint:
+    return _join(plan, lane, terms, weight, True)
+
+
+def add(
+    plan: pointer[Plan], cell: p_double, values: p_double, weight: double, registers: p_double
+) -> bint:
+    """Add a row. A lane whose values are invalid is left out."""
+    enough_memory: bint = True
+    cell[0] += 1.0
+    for i in range(plan.lanes):
+        if loops.evaluate_row(plan, plan.terms.length, values + i * plan.inputs, weight, registers):
+            enough_memory &= add_to_lane(plan, cell + 1 + i * plan.lane_width, registers, weight)
+    return enough_memory
+
+
+def merge_lane(plan: pointer[Plan], lane: p_double, other: p_double) -> bint:
+    return other[COUNT] == 0.0 or _join(plan, lane, other, other[WEIGHT], False)
+
+
+def merge(plan: pointer[Plan], cell: p_double, other: p_double) -> bint:
+    enough_memory: bint = True
+    cell[0] += other[0]
+    for i in range(plan.lanes):
+        at = 1 + i * plan.lane_width
+        enough_memory &= merge_lane(plan, cell + at, other + at)
+    return enough_memory
+
+
+def assign(plan: pointer[Plan], cell: p_double, other: p_double) -> bint:
+    """Make a cell a copy of another."""
+    if plan.sketched:
+        clear(plan, cell)
+        return merge(plan, cell, other)
+    memcpy(cell, other, 8 * plan.width)
+    return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _scale_pair(pair: p_double, factor: double, exponent: cython.int) -> void:
+    high, low = ldexp(pair[0], exponent) * factor, ldexp(pair[1], exponent) * factor
+    pair[0], pair[1] = 0.0, 0.0
+    accumulate(pair, high, low)
+
+
+def scale(plan: pointer[Plan], cell: p_double, factor: double, exponent: cython.int) -> void:
+    """Multiply every weight by factor·2^exponent, which is exact for a factor of 1."""
+    for i in range(plan.lanes):
+        lane = cell + 1 + i * plan.lane_width
+        _scale_pair(lane + WEIGHT, factor, exponent)
+        if lane[WEIGHT] < DBL_MIN:
+            _clear_lane(plan, lane)
+        for j in range(plan.statistic_count):
+            statistic = plan.statistics + j
+            if statistic.kind in (Kind.SUM, Kind.COMOMENT):
+                _scale_pair(lane + statistic.at, factor, exponent)
+            elif statistic.kind == Kind.SKETCH:
+                held = sketch_at(lane + statistic.at)[0]
+                for k in range(held.index.size if held else 0):
+                    _scale_pair(held.buckets[k].weight, factor, exponent)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _clear_lane(plan: pointer[Plan], lane: p_double) -> void:
+    for i in range(plan.statistic_count if plan.sketched else 0):
+        if plan.statistics[i].kind == Kind.SKETCH:
+            sketch.discard(sketch_at(lane + plan.statistics[i].at))
+    memset(lane, 0, 8 * plan.lane_width)
+
+
+def clear(plan: pointer[Plan], cell: p_double) -> void:
+    cell[0] = 0.0
+    for i in range(plan.lanes):
+        _clear_lane(plan, cell + 1 + i * plan.lane_width)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _quantile(held: pointer[Sketch], dropped_bits: cython.int, q: double) -> double:
+    """NumPy's averaged_inverted_cdf, on the buckets' values."""
+    if not held:
+        return NAN
+    sketch.put_in_order(held)
+    total = cython.declare(double[2], [0.0, 0.0])
+    below = cython.declare(double[2], [0.0, 0.0])
+    for i in range(held.index.size):
+        accumulate(total, held.buckets[i].weight[0], held.buckets[i].weight[1])
+    rank, value = q * total[0], cython.cast(double, NAN)
+    tied: bint = False
+    for i in range(held.index.size):
+        bucket = held.buckets + i
+        if bucket.weight[0] > 0.0:  # decay can empty a bucket
+            previous, value = value, sketch.value_of(bucket.code, dropped_bits)
+            if tied:
+                return previous / 2 + value / 2
+            accumulate(below, bucket.weight[0], bucket.weight[1])
+            if below[0] > rank:
+                break
+            tied = below[0] == rank and q < 1.0
+    return value
+
+
+def read(plan: pointer[Plan], cell: p_double, registers: p_double, out: p_double) -> void:
+    """Write the cell's number of rows, then the value of each formula."""
+    for i in range(plan.load_count):
+        load = plan.loads + i
+        lane = cell + 1 + load.lane * plan.lane_width
+        if load.kind in (Kind.SUM, Kind.COMOMENT):
+            registers[load.out] = lane[load.at] / lane[WEIGHT]
+        elif load.kind == Kind.TALLY:
+            registers[load.out] = lane[COUNT]
+        elif load.kind == Kind.LARGEST:
+            registers[load.out] = lane[load.at] if lane[COUNT] else NAN
+        else:
+            held = sketch_at(lane + load.at)[0]
+            registers[load.out] = _quantile(held, load.dropped_bits, registers[load.quantile])
+    if plan.formulas.length:
+        loops.run_once(plan.formulas.steps, plan.formulas.length, registers)
+    out[0] = cell[0]
+    for i in range(plan.output_count):
+        out[1 + i] = registers[plan.outputs[i]]

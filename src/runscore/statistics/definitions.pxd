@@ -1,0 +1,104 @@
+from libc.stdint cimport int64_t
+from runscore.support.structs cimport Index
+
+cpdef enum Op:
+    ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE
+    NEGATIVE, ABSOLUTE, SQRT, LOG, LOG1P, EXP, EXPM1
+
+cpdef enum Kind:
+    SUM, CENTRE, COMOMENT, LARGEST, SKETCH, TALLY
+
+cdef enum:
+    BLOCK = 512         # rows summed plainly before a compensated addition
+    MOST_CENTRES = 64
+    # A cell is its number of rows, then a lane for each output. A lane starts with these:
+    COUNT = 0
+    WEIGHT = 1
+
+cdef enum:              # what the default suite's loop sums
+    SUM_ABSOLUTE, SUM_ERROR, SUM_SQUARED, SUM_DEVIATION, SUM_SPREAD, SUM_WEIGHT, LEAST_WEIGHT
+    FUSED_SUMS
+    FUSED_LANES = 8 * FUSED_SUMS
+
+cdef struct Step:       # register `out` = op(registers a, b, c)
+    int op, out, a, b, c
+
+cdef struct Program:
+    Step* steps
+    double* registers   # ends with the constants; the rest is scratch space under the GIL
+    int length, size, constants
+
+cdef struct Statistic:
+    int kind
+    int at              # its offset in a lane
+    int term            # the register it takes
+    int first, second   # a centre's number, a co-moment's two centres, a sketch's dropped bits
+
+cdef struct Load:       # brings one statistic of a cell into a formula's register
+    int kind, out, lane, at, dropped_bits, quantile
+
+cdef struct Plan:
+    Program terms, formulas
+    Statistic* statistics
+    Load* loads
+    int* outputs        # the formulas' result registers
+    int* fused          # lane offsets of the default suite's statistics; NULL if there are others
+    int statistic_count, load_count, output_count, centres
+    int domain          # the register that tells if a row is in every metric's domain, or -1
+    int domain_steps    # the first steps of `terms`, which fill it
+    int inputs          # columns of a lane: y_true, y_pred, then users' own terms
+    int lanes, lane_width, width
+    bint sketched
+
+cdef struct Row:
+    double* values      # each lane's inputs
+    double weight
+    int64_t time
+    int block           # -1 unless named
+
+cdef struct Column:
+    char* data          # NULL for absent weights
+    Py_ssize_t stride
+    char format         # as in the struct module: d, f, q or ?
+
+cdef struct Workspace:  # one thread's scratch space for blocks of up to `stride` rows
+    Plan* plan
+    Py_ssize_t stride
+    int64_t invalid
+    double** columns    # the block at hand: each lane's inputs, then the weights or NULL
+    double* converted
+    double* registers
+    double* deviations
+    double* weights
+    double* keep
+    double* summary
+    double* row         # registers for one row
+    double* values      # and its inputs
+
+cdef struct Bucket:
+    int64_t code
+    double weight[2]
+
+cdef struct Sketch:
+    Index index
+    Bucket* buckets
+    Py_ssize_t capacity, ordered
+
+cdef struct Job:        # a batch, cut into parts that threads take
+    Plan* plan
+    Column* columns
+    Py_ssize_t rows, part_rows
+    double* cells       # `slot_count` cells for each part
+    int* slots
+    Py_ssize_t slot_count
+    int64_t* tallies    # one for each part
+    char* dropped
+
+cdef enum:
+    BLOCKS = 64
+
+cdef struct Series:     # the blocks of one confidence interval
+    int64_t rows
+    int64_t room        # rows that the last run may still take
+    int length
+    int cells[2 * BLOCKS]

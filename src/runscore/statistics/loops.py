@@ -1,0 +1,291 @@
+"""Plain loops over one block of rows, written so that a C compiler vectorises them.
+
+Sums run in eight explicit lanes. The order of additions is thus fixed by this source, whatever
+the processor, and a block of 512 rows is off by at most (64 + 3)·2⁻⁵³ of its absolute sum.
+A NULL column stands for ones.
+"""
+
+import cython
+from cython import Py_ssize_t, bint, double, p_char, p_double, pointer, void
+from cython.cimports.libc import math
+from cython.cimports.libc.stdint import int64_t
+from cython.cimports.runscore.statistics.definitions import (
+    BLOCK,
+    FUSED_LANES,
+    LEAST_WEIGHT,
+    SUM_ABSOLUTE,
+    SUM_DEVIATION,
+    SUM_ERROR,
+    SUM_SPREAD,
+    SUM_SQUARED,
+    SUM_WEIGHT,
+    Column,
+    Op,
+    Plan,
+    Step,
+)
+
+ONES = cython.declare(double[BLOCK])
+for _row in range(BLOCK):
+    ONES[_row] = 1.0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _or_ones(column: p_double) -> p_double:
+    return column if column else cython.cast(p_double, ONES)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _greater(a: double, b: double) -> double:
+    """The greater of two; NaN if either is."""
+    return a if (a > b) | (a != a) else b
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _step(step: pointer[Step], registers: p_double, stride: Py_ssize_t, n: Py_ssize_t) -> void:
+    op = step.op
+    out, a, b = (
+        registers + step.out * stride,
+        registers + step.a * stride,
+        registers + step.b * stride,
+    )
+    if op == Op.ADD:
+        for i in range(n):
+            out[i] = a[i] + b[i]
+    elif op == Op.SUBTRACT:
+        for i in range(n):
+            out[i] = a[i] - b[i]
+    elif op == Op.MULTIPLY:
+        for i in range(n):
+            out[i] = a[i] * b[i]
+    elif op == Op.DIVIDE:
+        for i in range(n):
+            out[i] = a[i] / b[i]
+    elif op == Op.POWER:
+        for i in range(n):
+            out[i] = math.pow(a[i], b[i])
+    elif op == Op.MINIMUM:
+        for i in range(n):
+            out[i] = -_greater(-a[i], -b[i])
+    elif op == Op.MAXIMUM:
+        for i in range(n):
+            out[i] = _greater(a[i], b[i])
+    elif op == Op.LESS:
+        for i in range(n):
+            out[i] = 1.0 if a[i] < b[i] else 0.0
+    elif op == Op.LESS_EQUAL:
+        for i in range(n):
+            out[i] = 1.0 if a[i] <= b[i] else 0.0
+    elif op == Op.EQUAL:
+        for i in range(n):
+            out[i] = 1.0 if a[i] == b[i] else 0.0
+    elif op == Op.WHERE:
+        c = registers + step.c * stride
+        for i in range(n):
+            chosen, otherwise = b[i], c[i]
+            out[i] = chosen if a[i] != 0.0 else otherwise
+    elif op == Op.NEGATIVE:
+        for i in range(n):
+            out[i] = -a[i]
+    elif op == Op.ABSOLUTE:
+        for i in range(n):
+            out[i] = math.fabs(a[i])
+    elif op == Op.SQRT:
+        for i in range(n):
+            out[i] = math.sqrt(a[i])
+    elif op == Op.LOG:
+        for i in range(n):
+            out[i] = math.log(a[i])
+    elif op == Op.LOG1P:
+        for i in range(n):
+            out[i] = math.log1p(a[i])
+    elif op == Op.EXP:
+        for i in range(n):
+            out[i] = math.exp(a[i])
+    elif op == Op.EXPM1:
+        for i in range(n):
+            out[i] = math.expm1(a[i])
+
+
+def run(
+    steps: pointer[Step], length: cython.int, registers: p_double, stride: Py_ssize_t, n: Py_ssize_t
+) -> void:
+    """Run a program on registers that each hold `n` rows and lie `stride` apart."""
+    for i in range(length):
+        _step(steps + i, registers, stride, n)
+
+
+def run_once(steps: pointer[Step], length: cython.int, registers: p_double) -> void:
+    """`run` for one row, where the compiler drops the loops."""
+    for i in range(length):
+        _step(steps + i, registers, 1, 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _counts(y: double, p: double, w: double, in_domain: double) -> bint:
+    """Whether a row is valid and has weight. x − x is 0 only for a finite x."""
+    return ((y - y) + (p - p) + (w - w) == 0.0) & (w > 0.0) & (in_domain != 0.0)
+
+
+def evaluate_row(
+    plan: pointer[Plan], length: cython.int, values: p_double, weight: double, registers: p_double
+) -> bint:
+    """Run the first `length` steps of the terms on one row, and tell whether it counts."""
+    registers[0], registers[1] = values[0], values[1]
+    for i in range(2, plan.inputs):
+        registers[i] = values[i]
+    run_once(plan.terms.steps, length, registers)
+    in_domain = registers[plan.domain] if plan.domain >= 0 else 1.0
+    return _counts(values[0], values[1], weight, in_domain)
+
+
+def judge(
+    y: p_double, p: p_double, w: p_double, domain: p_double, n: Py_ssize_t, keep: p_double
+) -> Py_ssize_t:
+    """Mark the rows that count with 1 and the others with 0; return how many count."""
+    w, domain = _or_ones(w), _or_ones(domain)
+    for i in range(n):
+        keep[i] = 1.0 if _counts(y[i], p[i], w[i], domain[i]) else 0.0
+    return cython.cast(Py_ssize_t, product_sum(keep, cython.NULL, cython.NULL, n))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _widen(
+    source: p_char, kind: cython.char, stride: Py_ssize_t, n: Py_ssize_t, out: p_double
+) -> void:
+    if kind == ord("d"):
+        for i in range(n):
+            out[i] = cython.cast(p_double, source + i * stride)[0]
+    elif kind == ord("f"):
+        for i in range(n):
+            out[i] = cython.cast(cython.p_float, source + i * stride)[0]
+    elif kind == ord("q"):
+        for i in range(n):
+            out[i] = cython.cast(pointer[int64_t], source + i * stride)[0]
+    else:
+        for i in range(n):
+            out[i] = source[i * stride] != 0
+
+
+def convert(column: pointer[Column], start: Py_ssize_t, n: Py_ssize_t, out: p_double) -> void:
+    """Copy rows of a column as contiguous doubles."""
+    source = column.data + start * column.stride
+    if column.format == ord("f") and column.stride == 4:
+        _widen(source, ord("f"), 4, n, out)  # vectorises only when the stride is a constant
+    else:
+        _widen(source, column.format, column.stride, n, out)
+
+
+def subtract(values: p_double, amount: double, n: Py_ssize_t, out: p_double) -> void:
+    for i in range(n):
+        out[i] = values[i] - amount
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_lanes(x: p_double) -> double:
+    return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
+
+
+def product_sum(a: p_double, b: p_double, c: p_double, n: Py_ssize_t) -> double:
+    """Σ a·b·c."""
+    b, c = _or_ones(b), _or_ones(c)
+    lanes = cython.declare(double[8])
+    for j in range(8):
+        lanes[j] = 0.0
+    for _ in range(n >> 3):
+        for j in range(8):
+            lanes[j] += a[j] * b[j] * c[j]
+        a, b, c = a + 8, b + 8, c + 8
+    for j in range(n & 7):
+        lanes[j] += a[j] * b[j] * c[j]
+    return _add_lanes(lanes)
+
+
+def largest(values: p_double, n: Py_ssize_t) -> double:
+    """The largest of at least one value; NaN if any is."""
+    lanes = cython.declare(double[64])
+    width = min(n, 64)
+    for j in range(width):
+        lanes[j] = values[j]
+    start: Py_ssize_t
+    for start in range(64, n, 64):
+        for j in range(min(64, n - start)):
+            lanes[j] = _greater(lanes[j], values[start + j])
+    while width > 1:
+        half = width // 2
+        width -= half
+        for j in range(half):
+            lanes[j] = _greater(lanes[j], lanes[width + j])
+    return lanes[0]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_default_row(
+    lane: p_double, y: double, p: double, w: double, pivot: double, weighted: bint
+) -> void:
+    error, deviation = y - p, y - pivot
+    lane[8 * SUM_ABSOLUTE] += math.fabs(w * error)
+    lane[8 * SUM_ERROR] += w * error
+    lane[8 * SUM_SQUARED] += w * error * error
+    lane[8 * SUM_DEVIATION] += w * deviation
+    lane[8 * SUM_SPREAD] += w * deviation * deviation
+    if weighted:
+        lane[8 * SUM_WEIGHT] += w
+        least = lane[8 * LEAST_WEIGHT]
+        lane[8 * LEAST_WEIGHT] = least if least < w else w
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _default_sums(
+    y: p_double, p: p_double, w: p_double, n: Py_ssize_t, out: p_double, weighted: bint
+) -> void:
+    lanes = cython.declare(double[FUSED_LANES])
+    for j in range(FUSED_LANES):
+        lanes[j] = 1.0 if j >= 8 * LEAST_WEIGHT else 0.0
+    pivot = y[0]
+    for _ in range(n >> 3):
+        for j in range(8):
+            _add_default_row(lanes + j, y[j], p[j], w[j] if weighted else 1.0, pivot, weighted)
+        y, p, w = y + 8, p + 8, w + 8
+    for j in range(n & 7):
+        _add_default_row(lanes + j, y[j], p[j], w[j] if weighted else 1.0, pivot, weighted)
+    for k in range(LEAST_WEIGHT):
+        out[k] = _add_lanes(lanes + 8 * k)
+    out[LEAST_WEIGHT] = 1.0
+    if weighted:
+        for j in range(8):
+            out[LEAST_WEIGHT] = min(out[LEAST_WEIGHT], lanes[8 * LEAST_WEIGHT + j])
+    else:
+        out[SUM_WEIGHT] = n
+
+
+def default_sums(y: p_double, p: p_double, w: p_double, n: Py_ssize_t, out: p_double) -> void:
+    """All that the default suite needs, in one pass. Deviations are from the first target."""
+    if w:
+        _default_sums(y, p, w, n, out, True)
+    else:
+        _default_sums(y, p, ONES, n, out, False)

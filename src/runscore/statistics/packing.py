@@ -1,0 +1,87 @@
+"""Cells as stored state: an array for each statistic, under the statistic's name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runscore.statistics.compiler import Statistic
+from runscore.statistics.fields import Fields, require, require_rising
+
+Words = NDArray[np.float64]
+Buckets = tuple[list[int], list[int], list[list[float]]]
+_WEIGHT = Statistic("weight", "sum", at=1)
+
+
+def _lanes(layout: Any, words: Words) -> Words:
+    return words[:, 1:].reshape(len(words), layout.lanes, layout.compilation.lane_width)
+
+
+def pack(layout: Any, words: Words, list_sketches: Callable[[Words], Any]) -> dict[str, Any]:
+    """Name the columns of some cells."""
+    lanes = _lanes(layout, words)
+    state: dict[str, Any] = {
+        "rows": words[:, 0].astype(np.int64),
+        "count": lanes[:, :, 0].astype(np.int64).ravel(),
+    }
+    for kept in (_WEIGHT, *layout.compilation.statistics.values()):
+        state[kept.label] = lanes[:, :, kept.at : kept.at + kept.width].flatten()
+        if kept.kind == "sketch":
+            lengths, codes, weights = list_sketches(state[kept.label])
+            state[kept.label] = {
+                "lengths": np.array(lengths, np.int64),
+                "codes": np.array(codes, np.int64),
+                "weights": np.array(weights, np.float64),
+            }
+    return state
+
+
+def unpack(layout: Any, state: Any, cells: int) -> tuple[Words, list[Buckets]]:
+    """The cells of a state, and for each sketch its buckets' word offsets, codes and weights."""
+    statistics = [_WEIGHT, *layout.compilation.statistics.values()]
+    fields = Fields(state, "rows", "count", *(kept.label for kept in statistics))
+    rows = fields.integers("rows", cells)
+    counts = fields.integers("count", cells * layout.lanes).reshape(cells, layout.lanes)
+    require((counts <= rows[:, None]).all(), "a count exceeds the number of rows")
+    lane_width = layout.compilation.lane_width
+    words = np.zeros((cells, 1 + layout.lanes * lane_width))
+    lanes = _lanes(layout, words)
+    words[:, 0], lanes[:, :, 0] = rows, counts
+    sketches = []
+    for kept in statistics:
+        if kept.kind == "sketch":
+            starts = _lanes(layout, np.arange(words.size).reshape(words.shape))  # type: ignore[arg-type]
+            sketches.append(
+                _buckets(fields[kept.label], kept, starts[:, :, kept.at].ravel(), counts)
+            )
+            continue
+        values = fields.floats(kept.label, counts.size * kept.width)
+        lanes[:, :, kept.at : kept.at + kept.width] = values.reshape(*counts.shape, kept.width)
+        if kept.width == 2:
+            _require_pairs(values, kept.label)
+        if kept is _WEIGHT or kept.signless:
+            require(not (values[:: kept.width] < 0).any(), f"{kept.label!r} is negative")
+    require(((lanes[:, :, 1] > 0) == (counts > 0)).all(), "rows and weights do not go together")
+    require(not lanes[counts == 0].any(), "a state without rows has sums")
+    return words, sketches
+
+
+def _require_pairs(values: Words, label: str) -> None:
+    high, low = values[::2], values[1::2]
+    with np.errstate(all="ignore"):
+        tidy = (high + low == high) | ~np.isfinite(high)
+    require(tidy.all(), f"the low part of {label!r} is too large for its high part")
+
+
+def _buckets(state: Any, kept: Statistic, offsets: Any, counts: NDArray[np.int64]) -> Buckets:
+    fields = Fields(state, "lengths", "codes", "weights")
+    lengths = fields.integers("lengths", counts.size, high=2**31)
+    require(((lengths > 0) == (counts.ravel() > 0)).all(), "rows and sketches do not go together")
+    largest = 2 ** (64 - kept.first) - 1
+    codes = fields.integers("codes", int(lengths.sum()), 0 if kept.signless else -largest, largest)
+    require_rising(codes, lengths, "codes")
+    weights = fields.floats("weights", 2 * len(codes))
+    require((weights[::2] >= 0).all(), "a sketch has a negative weight")
+    _require_pairs(weights, "weights")
+    return np.repeat(offsets, lengths).tolist(), codes.tolist(), weights.reshape(-1, 2).tolist()

@@ -1,0 +1,88 @@
+"""Runs the parts of one job on several cores.
+
+Threads start for the job and end with it. There is no pool to go stale in a child after
+`fork`, and no Python code runs meanwhile, so Ctrl-C cannot land halfway.
+"""
+
+import os
+
+import cython
+from cython import Py_ssize_t, bint, p_void, pointer, void
+from cython.cimports.cpython import pythread
+from cython.cimports.runscore.support.structs import Crew, Task
+
+
+def _thread_limit() -> int:
+    if setting := os.environ.get("RUNSCORE_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"RUNSCORE_THREADS must be a whole number above 0, not {setting!r}")
+        return min(int(setting), 1024)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 16)
+
+
+MOST_THREADS = cython.declare(Py_ssize_t, _thread_limit())
+ROWS_WORTH_A_THREAD = cython.declare(Py_ssize_t, 1 << 18)
+ROWS_WORTH_THE_GIL = cython.declare(Py_ssize_t, 1 << 14)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _work(argument: p_void) -> void:
+    crew = cython.cast(pointer[Crew], argument)
+    while True:
+        pythread.PyThread_acquire_lock(crew.turn, pythread.WAIT_LOCK)
+        part = crew.next_part
+        crew.next_part += 1
+        crew.working -= part >= crew.parts
+        done: bint = part >= crew.parts
+        last: bint = crew.working == 0
+        pythread.PyThread_release_lock(crew.turn)
+        if last:
+            pythread.PyThread_release_lock(crew.finished)
+        if done:
+            return
+        if not crew.task(crew.job, part):
+            crew.failed = True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _work_and_wait(crew: pointer[Crew]) -> void:
+    _work(crew)
+    pythread.PyThread_acquire_lock(crew.finished, pythread.WAIT_LOCK)
+    pythread.PyThread_release_lock(crew.finished)
+
+
+def run_parts(
+    task: Task, job: p_void, parts: Py_ssize_t, rows: Py_ssize_t, release_gil: bint
+) -> void:
+    """Call `task(job, part)` for each part. A task returns false when memory runs out."""
+    if rows < ROWS_WORTH_THE_GIL:
+        for part in range(parts):
+            if not task(job, part):
+                raise MemoryError
+        return
+    crew = cython.declare(Crew)
+    crew.task, crew.job, crew.parts, crew.next_part = task, job, parts, 0
+    crew.working, crew.failed = 1, False
+    crew.turn, crew.finished = pythread.PyThread_allocate_lock(), pythread.PyThread_allocate_lock()
+    if not crew.turn or not crew.finished:
+        raise MemoryError
+    pythread.PyThread_acquire_lock(crew.finished, pythread.WAIT_LOCK)
+    pythread.PyThread_acquire_lock(crew.turn, pythread.WAIT_LOCK)
+    for _ in range(1, min(MOST_THREADS, parts, rows // ROWS_WORTH_A_THREAD)):
+        thread: cython.long = pythread.PyThread_start_new_thread(_work, cython.address(crew))
+        crew.working += thread != -1
+    pythread.PyThread_release_lock(crew.turn)
+    if release_gil:
+        with cython.nogil:
+            _work_and_wait(cython.address(crew))
+    else:
+        _work_and_wait(cython.address(crew))
+    pythread.PyThread_free_lock(crew.turn)
+    pythread.PyThread_free_lock(crew.finished)
+    if crew.failed:
+        raise MemoryError

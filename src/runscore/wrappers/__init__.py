@@ -1,0 +1,1 @@
+"""Accumulators around another: outputs, intervals, windows and groups."""

@@ -1,0 +1,34 @@
+"""Every example in a docstring or in the docs runs, and prints what it says."""
+
+import doctest
+import importlib
+import pkgutil
+from pathlib import Path
+
+import pytest
+
+import runscore
+
+ROOT = Path(__file__).parent.parent
+MODULES = [
+    module.name
+    for module in pkgutil.walk_packages(runscore.__path__, "runscore.")
+    if not module.name.endswith(("._build", ".__main__")) and ".avx2" not in module.name
+]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+@pytest.mark.parametrize("name", ["runscore", *MODULES])
+def test_docstrings(name):
+    assert not doctest.testmod(importlib.import_module(name), optionflags=FLAGS).failed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text("utf-8").replace("\n```", "\n\n```")
+    examples = doctest.DocTestParser().get_doctest(
+        text, {"__name__": "__main__"}, page.name, page, 0
+    )
+    assert not doctest.DocTestRunner(optionflags=FLAGS).run(examples).failed
