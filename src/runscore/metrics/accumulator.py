@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY
 from functools import lru_cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from runscore.metrics import documents
@@ -137,6 +138,10 @@ class Accumulator(Engine, metaclass=Declared):
     def __repr__(self) -> str:
         skipped = f", skipped={self.skipped}" if self.skipped else ""
         return f"<{self._spec}: {Snapshot.of(self).brief()}, count={self.count}{skipped}>"
+
+    def _repr_html_(self) -> Any:
+        # Notebooks look for this method here. The drawing is an edge's, found only when they ask.
+        return import_module("runscore.edges.reporting.notebook").as_html(self)
 
     def __copy__(self) -> Self:
         return self.copy()
