@@ -1,0 +1,27 @@
+"""Keeps text that came from the data from acting on a terminal or a spreadsheet."""
+
+import re
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+
+
+def printable(text: str) -> str:
+    r"""The text with its control characters spelled out.
+
+    >>> print(printable("café\x1b[2J\n"))
+    café\x1b[2J\n
+    """
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def inert(text: str) -> str:
+    """Printable text that a spreadsheet does not take for a formula.
+
+    >>> inert("=1+1"), inert("-5")
+    ("'=1+1", '-5')
+    """
+    text = printable(text)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
