@@ -1,35 +1,45 @@
-"""Every built-in metric. To add one, write its class here: nothing else needs to know.
+"""Every built-in metric. To add one, write its class here and put its name in `__all__`.
 
-`y` is the target, `p` the prediction, and `e = y - p`. Means are weighted.
+`y` is the target, `p` the prediction, and `e = y - p`. Means are weighted, and percentages are
+fractions: 0.25 for 25%.
 """
 
 from math import inf, nan
+from typing import Literal
 
+from runscore.metrics import numerics
 from runscore.metrics.metric import Metric
+from runscore.metrics.numerics import ratio
 from runscore.statistics.expressions import (
     Expression,
     count,
     covariance,
     e,
     largest,
+    maximum,
     mean,
+    minimum,
     p,
     quantile,
+    smallest,
     sqrt,
     variance,
     where,
     y,
 )
 
-
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise ValueError(message)
+__all__ = [
+    "KGE", "MAE", "MAPE", "MASE", "MBE", "MPE", "MSE", "MSLE", "NMBE", "NRMSE", "R2", "RMSE",
+    "RMSLE", "RMSSE", "SMAPE", "WAPE", "AdjustedR2", "CalibrationSlope", "Concordance", "Count",
+    "D2Tweedie", "ErrorQuantile", "ExplainedVariance", "GammaDeviance", "Huber", "LogCosh",
+    "MaxError", "MeanPrediction", "MeanTarget", "MedianAE", "Pearson", "Pinball", "PoissonDeviance",
+    "ResidualStd", "TweedieDeviance", "WithinTolerance",
+]  # fmt: skip
 
 
 def _explained(loss: Expression, baseline: Expression, force_finite: bool = False) -> Expression:
     """The share of a constant prediction's loss that the model removes."""
-    return where(baseline == 0, loss == 0 if force_finite else nan, 1 - loss / baseline)
+    return where(baseline, 1 - loss / baseline, loss == 0 if force_finite else nan)
 
 
 class MAE(Metric):
@@ -111,11 +121,42 @@ class AdjustedR2(Metric):
     bounds = (-inf, 1)
 
     def formula(self) -> Expression:
-        _require(self.n_features >= 0, f"n_features must not be negative, not {self.n_features}")
+        self._require("n_features", self.n_features >= 0, "at least 0")
         freedom = count - self.n_features - 1
         return where(
             freedom > 0, _explained(mean(e**2) * ((count - 1) / freedom), variance(y)), nan
         )
+
+
+class ExplainedVariance(Metric):
+    """Like R², but blind to a constant bias. NaN for a constant target, unless `force_finite`.
+
+    >>> ExplainedVariance()([1, 2, 3], [11, 12, 13])
+    1.0
+    """
+
+    force_finite: bool = False
+    better = "higher"
+    bounds = (-inf, 1)
+
+    def formula(self) -> Expression:
+        return _explained(variance(e), variance(y), self.force_finite)
+
+
+class ResidualStd(Metric):
+    """The standard deviation of the error. `ddof` is taken off the number of rows.
+
+    >>> ResidualStd(ddof=1)([1, 3, 5], [0, 0, 0])
+    2.0
+    """
+
+    ddof: int = 0
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        self._require("ddof", self.ddof >= 0, "at least 0")
+        correction = ratio(count, maximum(count - self.ddof, 0)) if self.ddof else 1
+        return sqrt(variance(e) * correction)
 
 
 class MaxError(Metric):
@@ -131,20 +172,6 @@ class MaxError(Metric):
         return largest(abs(e))
 
 
-class Pearson(Metric):
-    """The correlation of target and prediction.
-
-    >>> Pearson()([1, 3], [8, 4])
-    -1.0
-    """
-
-    better = "higher"
-    bounds = (-1, 1)
-
-    def formula(self) -> Expression:
-        return covariance(y, p) / (sqrt(variance(y)) * sqrt(variance(p)))
-
-
 class ErrorQuantile(Metric):
     """The q-quantile of the absolute error, within a relative error of `accuracy`.
 
@@ -158,6 +185,411 @@ class ErrorQuantile(Metric):
 
     def formula(self) -> Expression:
         return quantile(abs(e), self.q, self.accuracy)
+
+
+class MedianAE(Metric):
+    """The median absolute error, within a relative error of `accuracy`.
+
+    >>> MedianAE()([1, 2, 6, 9], [0, 0, 0, 0])
+    4.0
+    """
+
+    accuracy: float = 0.005
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        return quantile(abs(e), 0.5, self.accuracy)
+
+
+class Huber(Metric):
+    """The mean of e²/2 up to an error of `delta`, continued beyond it as a straight line.
+
+    >>> Huber(delta=2)([3, 5], [2, 8])
+    2.25
+    """
+
+    delta: float = 1.0
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        self._require("delta", 0 < self.delta < inf, "positive and finite")
+        capped = minimum(abs(e), self.delta)
+        return mean((capped * (abs(e) - 0.5 * capped)).named(f"huber({self.delta})"))
+
+
+class LogCosh(Metric):
+    """The mean of ln cosh e: about e²/2 for small errors, and |e| − ln 2 for large ones.
+
+    >>> LogCosh()(0, 1000)
+    999.30685281944...
+    """
+
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        return mean(numerics.log_cosh())
+
+
+class Pinball(Metric):
+    """The loss of a forecast of the `alpha`-quantile: α·e if too low, (α − 1)·e if too high.
+
+    >>> Pinball(alpha=0.75)([3, 5], [2, 8])
+    0.75
+    """
+
+    alpha: float = 0.5
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        self._require("alpha", 0 <= self.alpha <= 1, "from 0 to 1")
+        return mean(maximum(self.alpha * e, (self.alpha - 1) * e).named(f"pinball({self.alpha})"))
+
+
+class WithinTolerance(Metric):
+    """The share of rows with |e| ≤ abs + rel·|y_true|.
+
+    >>> WithinTolerance(rel=0.1)([100, 5], [91, 6])
+    0.5
+    """
+
+    abs: float = 0.0
+    rel: float = 0.0
+    better = "higher"
+    bounds = (0, 1)
+
+    def formula(self) -> Expression:
+        self._require("abs", 0 <= self.abs < inf, "finite and at least 0")
+        self._require("rel", 0 <= self.rel < inf, "finite and at least 0")
+        within = abs(e) <= (self.abs + self.rel * abs(y) if self.rel else self.abs)
+        return mean(within.named(f"within({self.abs}, {self.rel})"))
+
+
+class _Logarithmic(Metric):
+    bounds = (0, inf)
+
+    def domain(self) -> list[Expression]:
+        return [(y > -1).named("y_true > -1"), (p > -1).named("y_pred > -1")]
+
+
+class MSLE(_Logarithmic):
+    """Mean squared logarithmic error, of ln(1 + y_true) − ln(1 + y_pred).
+
+    >>> MSLE()(-0.5, 0)
+    0.48045301391820...
+    """
+
+    def formula(self) -> Expression:
+        return mean(numerics.squared_log_error())
+
+
+class RMSLE(_Logarithmic):
+    """Root mean squared logarithmic error.
+
+    >>> RMSLE()(3, 1)
+    0.69314718055994...
+    """
+
+    def formula(self) -> Expression:
+        return sqrt(mean(numerics.squared_log_error()))
+
+
+class _Percentage(Metric):
+    zeros: Literal["keep", "skip"] = "keep"
+
+    def _mean(self, term: Expression) -> Expression:
+        """The mean over the rows that `zeros` leaves in."""
+        if self.zeros == "keep":
+            return mean(term)
+        return mean(where(y, term, 0)) / mean((y != 0).named("y_true != 0"))
+
+
+class MAPE(_Percentage):
+    """Mean absolute percentage error. A missed target of 0 makes it inf, unless `zeros="skip"`.
+
+    >>> MAPE()([0, 4], [1, 5]), MAPE(zeros="skip")([0, 4], [1, 5])
+    (inf, 0.25)
+    """
+
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        return self._mean(abs(where(e, e / y, 0)).named("absolute_percentage_error"))
+
+
+class MPE(_Percentage):
+    """Mean percentage error, e / y_true. A missed target of 0 makes it ±inf, as for `MAPE`.
+
+    >>> MPE()([2, 4], [2, 6])
+    -0.25
+    """
+
+    better = 0.0
+
+    def formula(self) -> Expression:
+        # Adding 0 turns −0 into 0, so that the sign of an infinity is the error's.
+        return self._mean(where(e, e / (y + 0), 0).named("percentage_error"))
+
+
+class SMAPE(_Percentage):
+    """Symmetric mean absolute percentage error, 2|e| / (|y_true| + |y_pred|), from 0 to 2.
+
+    >>> SMAPE()([0, 3], [0, 5])
+    0.25
+    """
+
+    bounds = (0, 2)
+
+    def formula(self) -> Expression:
+        return 2 * self._mean(where(e, abs(e) / (abs(y) + abs(p)), 0).named("symmetric_error"))
+
+
+class WAPE(_Percentage):
+    """Weighted absolute percentage error, Σ|e| / Σ|y_true|.
+
+    >>> WAPE()([0, 4], [1, 5])
+    0.5
+    """
+
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        error = self._mean(abs(e))
+        return where(error, error / self._mean(abs(y)), 0)
+
+
+class NRMSE(Metric):
+    """RMSE over the target's absolute mean, range or standard deviation. NaN where that is 0.
+
+    >>> NRMSE(by="range")([0, 10], [1, 3])
+    0.5
+    """
+
+    by: Literal["mean", "range", "std"] = "mean"
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        scales = {"mean": abs(mean(y)), "range": largest(y) - smallest(y), "std": sqrt(variance(y))}
+        return ratio(sqrt(mean(e**2)), scales[self.by])
+
+
+class NMBE(Metric):
+    """The mean error over the mean target. NaN where that is 0.
+
+    >>> NMBE()([3, 5], [2, 8])
+    -0.25
+    """
+
+    better = 0.0
+
+    def formula(self) -> Expression:
+        return ratio(mean(e), mean(y))
+
+
+class _Scaled(Metric):
+    scale: float
+    bounds = (0, inf)
+
+    def _scaled(self, error: Expression) -> Expression:
+        self._require("scale", 0 < self.scale < inf, "positive and finite")
+        return error / self.scale
+
+
+class MASE(_Scaled):
+    """Mean absolute scaled error. `scale` is the naive forecast's MAE on the training data.
+
+    >>> MASE(scale=4)([3, 5], [2, 8])
+    0.5
+    """
+
+    def formula(self) -> Expression:
+        return self._scaled(mean(abs(e)))
+
+
+class RMSSE(_Scaled):
+    """Root mean squared scaled error. `scale` is the naive forecast's RMSE on the training data.
+
+    >>> RMSSE(scale=4)([1, 7], [0, 0])
+    1.25
+    """
+
+    def formula(self) -> Expression:
+        return self._scaled(sqrt(mean(e**2)))
+
+
+def _mean_deviance(power: float) -> Expression:
+    if not (-inf < power <= 0 or 1 <= power < inf):
+        raise ValueError(f"power must be finite, and at most 0 or at least 1, not {power!r}")
+    return mean(numerics.deviance(y, p, power).named(f"deviance({power})") if power else e**2)
+
+
+def _tweedie_domain(power: float) -> list[Expression]:
+    target = (y > 0).named("y_true > 0") if power >= 2 else (y >= 0).named("y_true >= 0")
+    return [target] * (power >= 1) + [(p > 0).named("y_pred > 0")] * (power != 0)
+
+
+class TweedieDeviance(Metric):
+    """Mean Tweedie deviance. A `power` of 0 gives MSE, 1 Poisson's deviance, and 2 the gamma's.
+
+    >>> TweedieDeviance(power=1.5)([0, 4], [1, 4])
+    2.0
+    """
+
+    power: float = 0.0
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        return _mean_deviance(self.power)
+
+    def domain(self) -> list[Expression]:
+        return _tweedie_domain(self.power)
+
+
+class PoissonDeviance(Metric):
+    """Mean Poisson deviance, 2·(y·ln(y/p) − y + p), for counts.
+
+    >>> PoissonDeviance()([0, 4], [3, 4])
+    3.0
+    """
+
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        return _mean_deviance(1.0)
+
+    def domain(self) -> list[Expression]:
+        return _tweedie_domain(1.0)
+
+
+class GammaDeviance(Metric):
+    """Mean gamma deviance, 2·(y/p − ln(y/p) − 1), for positive amounts.
+
+    >>> GammaDeviance()([1, 2], [2, 1])
+    0.5
+    """
+
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        return _mean_deviance(2.0)
+
+    def domain(self) -> list[Expression]:
+        return _tweedie_domain(2.0)
+
+
+class D2Tweedie(Metric):
+    """The share of the mean target's Tweedie deviance that the model removes. R² at power 0.
+
+    >>> round(D2Tweedie(power=1)([1, 2, 3], [1, 2, 4]), 4)
+    0.7383
+    """
+
+    power: float = 0.0
+    better = "higher"
+    bounds = (-inf, 1)
+
+    def formula(self) -> Expression:
+        loss = _mean_deviance(self.power)
+        null = mean(numerics.deviance(y, 1, self.power)) - numerics.deviance(mean(y), 1, self.power)
+        return _explained(loss, where(variance(y), null, 0) if self.power else variance(y))
+
+    def domain(self) -> list[Expression]:
+        return _tweedie_domain(self.power)
+
+
+class Pearson(Metric):
+    """The correlation of target and prediction. NaN if either is constant.
+
+    >>> Pearson()([1, 3], [8, 4])
+    -1.0
+    """
+
+    better = "higher"
+    bounds = (-1, 1)
+
+    def formula(self) -> Expression:
+        return numerics.correlation()
+
+
+class Concordance(Metric):
+    """Lin's concordance: a correlation that also falls with a difference in mean or spread.
+
+    >>> Concordance()([1, 3], [3, 5])
+    0.3333333333333333
+    """
+
+    better = "higher"
+    bounds = (-1, 1)
+
+    def formula(self) -> Expression:
+        return 2 * covariance(y, p) / (variance(y) + variance(p) + mean(e) ** 2)
+
+
+class KGE(Metric):
+    """Kling–Gupta efficiency (2009), from the correlation and the ratios of spreads and means.
+
+    >>> KGE()([1, 3], [2, 4])
+    0.5
+    """
+
+    better = "higher"
+    bounds = (-inf, 1)
+
+    def formula(self) -> Expression:
+        spreads, means = sqrt(variance(p)) / sqrt(variance(y)), ratio(mean(p), mean(y))
+        return 1 - numerics.norm(numerics.correlation() - 1, spreads - 1, means - 1)
+
+
+class CalibrationSlope(Metric):
+    """The least-squares slope of target on prediction: below 1 if predictions are too extreme.
+
+    >>> CalibrationSlope()([1, 3], [0, 4])
+    0.5
+    """
+
+    better = 1.0
+
+    def formula(self) -> Expression:
+        return covariance(y, p) / variance(p)
+
+
+class Count(Metric):
+    """The number of rows, whatever their weights.
+
+    >>> Count()([3, 5], [2, 8])
+    2.0
+    """
+
+    better = None
+    bounds = (0, inf)
+
+    def formula(self) -> Expression:
+        return count
+
+
+class MeanTarget(Metric):
+    """The mean of y_true.
+
+    >>> MeanTarget()([3, 5], [2, 8])
+    4.0
+    """
+
+    better = None
+
+    def formula(self) -> Expression:
+        return mean(y)
+
+
+class MeanPrediction(Metric):
+    """The mean of y_pred.
+
+    >>> MeanPrediction()([3, 5], [2, 8])
+    5.0
+    """
+
+    better = None
+
+    def formula(self) -> Expression:
+        return mean(p)
 
 
 CATALOGUE: dict[str, type[Metric]] = {

@@ -33,6 +33,10 @@ class Metric(Accumulator):
         """The conditions that a valid row meets, beyond being finite."""
         return ()
 
+    def _require(self, setting: str, valid: bool, expected: str) -> None:
+        if not valid:
+            raise ValueError(f"{setting} must be {expected}, not {getattr(self, setting)!r}")
+
     def _design(self) -> Blueprint:
         formula, (low, high) = expression(self.formula()), self.bounds
         if high < math.inf:  # rounding can take a ratio past its bound, but not a sum past zero
