@@ -20,6 +20,8 @@ DIRECTIVES = {
 }
 # Compensated sums need every operation rounded as written: no contraction, no reassociation.
 GCC_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+# `@cython.inline` must hold: the loops rely on it to be specialised for constant arguments.
+GCC_FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]
 LOOPS = "runscore.statistics.loops"
 

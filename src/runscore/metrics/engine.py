@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from types import MethodDescriptorType
 from typing import Any
 
 import cython
@@ -18,6 +19,7 @@ from cython.cimports.runscore.statistics.batch import Batch, plain_batch
 from cython.cimports.runscore.statistics.definitions import Plan, Row
 from cython.cimports.runscore.statistics.layout import Layout
 from cython.cimports.runscore.statistics.store import Store, Table, summarise
+from cython.cimports.runscore.support import descriptors
 from cython.cimports.runscore.support.memory import Buffer, address
 
 from runscore.inputs.keys import as_key, block_number, is_column
@@ -34,6 +36,16 @@ _float64 = cython.declare(object, np.float64)
 _SMALL_NUMBERS = cython.declare(
     frozenset, frozenset([bool, *(np.dtype(letter).type for letter in "?bBhHiIlLqQef")])
 )
+
+
+def _adopt_methods(kind: type) -> None:
+    """Make the compiled methods a subclass's own: CPython calls inherited ones 15 ns slower."""
+    for name in ("update", "result", "result_of"):
+        method = getattr(kind, name, None)
+        if type(method) is MethodDescriptorType:
+            definition = cython.cast(pointer[descriptors.PyMethodDescrObject], method).d_method
+            owner = cython.cast(pointer[descriptors.PyTypeObject], kind)
+            setattr(kind, name, descriptors.PyDescr_NewMethod(owner, definition))
 
 
 @cython.cfunc
@@ -83,6 +95,11 @@ class Engine:
     _has_blocks: bint
     _skips: bint
     _is_number: bint
+
+    @classmethod
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("runscore."):  # users' classes must stay picklable by value
+            _adopt_methods(cls)
 
     def _configure(self, blueprint: Any) -> None:
         """Take on a blueprint, with no rows."""

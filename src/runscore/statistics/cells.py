@@ -93,8 +93,11 @@ def _join(
     enough_memory: bint = True
     lane[COUNT] += 1.0 if one_row else other[COUNT]
     accumulate(lane + WEIGHT, weight, 0.0 if one_row else other[WEIGHT + 1])
-    share = min(before, weight) / (before + weight)
-    pull = max(before, weight) * share
+    share: double = 0.0
+    pull: double = 0.0
+    if plan.centres:
+        share = min(before, weight) / (before + weight)
+        pull = max(before, weight) * share
     for i in range(plan.statistic_count):
         statistic = plan.statistics + i
         own = lane + statistic.at
