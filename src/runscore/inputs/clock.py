@@ -141,6 +141,11 @@ class Steps(Grid):
             self.find(microseconds)
         return self.start
 
+    def relabel(self, times: Any) -> None:
+        values = cython.cast(pointer[int64_t], address(times))
+        for i in range(len(times)):  # as the base class's, but with a call that can be inlined
+            values[i] = Steps.bucket(self, values[i])
+
     def span(self, microseconds: int) -> tuple[int, int]:
         """The start and end of the bucket that holds a time."""
         self.find(microseconds)

@@ -7,13 +7,16 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
+from importlib import import_module
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.inputs.labels import NOT_PLAIN, number_integers, number_objects, plain_key
+from runscore.inputs.distinct import ARROW_TEXT, number_array, number_arrow_text
+from runscore.inputs.labels import NOT_PLAIN, number_objects, plain_key
 from runscore.inputs.numbers import as_array, is_missing, library_of
 
 BLOCKS = 64
@@ -27,7 +30,7 @@ class Coded(NamedTuple):
 
     def take(self, rows: NDArray[np.bool_]) -> Coded:
         kept = self.codes[rows]
-        codes, firsts = number_integers(kept)
+        codes, firsts = number_array(kept)
         return Coded(codes, [self.labels[code] for code in kept[firsts].tolist()])
 
 
@@ -97,70 +100,79 @@ def as_keys(value: Any, rows: int, name: str = "key") -> Coded:
 
 
 def _combine(parts: list[Coded], name: str) -> Coded:
-    codes, firsts = number_integers(parts[0].codes)
+    combined, distinct = parts[0].codes.astype(np.int64), len(parts[0].labels)
     for part in parts[1:]:
-        codes, firsts = number_integers(codes.astype(np.int64) * len(part.labels) + part.codes)
+        if distinct >= 2**32:  # make room for another column
+            codes, firsts = number_array(combined)
+            combined, distinct = codes.astype(np.int64), len(firsts)
+        combined *= len(part.labels)
+        combined += part.codes
+        distinct *= len(part.labels)
+    codes, firsts = number_array(combined)
     columns = [[part.labels[code] for code in part.codes[firsts].tolist()] for part in parts]
-    return Coded(codes, [as_key(key, name) for key in zip(*columns, strict=True)])
+    if any(tuple in map(type, part.labels) for part in parts):
+        raise TypeError(f"{name} must be a flat tuple, but one of its parts is a tuple too")
+    return Coded(codes, list(zip(*columns, strict=True)))
 
 
 def _number_column(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]:
-    """Let the column's own library find equal values where NumPy would need an object for each."""
+    """Find equal values in the column's own memory, without making an object for each row."""
     library = library_of(column)
     if library == "pandas" and not isinstance(column.dtype, np.dtype):
-        codes, firsts = number_integers(column.factorize()[0])
+        if getattr(column.dtype, "storage", None) == "pyarrow":
+            return _number_arrow(getattr(column, "array", column).__arrow_array__(), name)
+        codes, firsts = number_array(column.factorize()[0])
         return codes, list(column.take(firsts))
     if library == "polars":
-        return _number_polars(column)
+        if column.dtype.is_integer() and not column.has_nulls():
+            return _number_array(np.asarray(column), name)
+        if not find_spec("pyarrow"):
+            return _number_items(column.to_list(), name)
+        newest = import_module("polars").CompatLevel.newest()  # leaves text where it lies
+        return _number_arrow(column.to_arrow(compat_level=newest), name)
     if library == "pyarrow":
-        return _number_arrow(column)
-    if isinstance(column, list | range):
-        items = list(column)
-    elif isinstance(column, np.ma.MaskedArray):
-        items = column.tolist()
-    else:
-        array = as_array(column)
-        if array.shape[1:] not in ((), (1,)) or not array.ndim:
-            raise ValueError(f"{name} must be one column, or a tuple of columns")
-        array = array.reshape(len(array))
-        if array.dtype.kind in "iubMf":
-            bits = array.astype(float).view(np.int64) if array.dtype.kind == "f" else array
-            codes, firsts = number_integers(bits)
-            return codes, list(array[firsts]) if array.dtype.kind == "M" else array[firsts].tolist()
-        items = array.tolist() if array.dtype.kind in "OUT" else list(array)
+        return _number_arrow(column, name)
+    if isinstance(column, list | range | np.ma.MaskedArray):
+        return _number_items(column.tolist() if hasattr(column, "mask") else list(column), name)
+    return _number_array(as_array(column), name)
+
+
+def _number_items(items: list[Any], name: str) -> tuple[NDArray[np.intc], list[Any]]:
     try:
         return number_objects(items)
     except TypeError:  # an item is unhashable, or is pandas' NA: convert first, and name the item
         return number_objects([as_key(item, name) for item in items])
 
 
-def _number_polars(column: Any) -> tuple[NDArray[np.intc], list[Any]]:
-    import polars as pl
-
-    if column.dtype == pl.String:
-        column = column.cast(pl.Categorical(pl.Categories.random()))
-    physical = column.to_physical()
-    if physical.dtype not in (pl.Int64, pl.UInt64, pl.Int128) and physical.dtype.is_integer():
-        physical = physical.cast(pl.Int64).fill_null(2**62)
-    if physical.dtype not in (pl.Int64, pl.UInt64) or physical.has_nulls():
-        return number_objects(column.to_list())
-    codes, firsts = number_integers(physical.to_numpy())
-    return codes, column.gather(firsts).to_list()
+def _number_array(array: NDArray[Any], name: str) -> tuple[NDArray[np.intc], list[Any]]:
+    if array.shape[1:] not in ((), (1,)) or not array.ndim:
+        raise ValueError(f"{name} must be one column, or a tuple of columns")
+    array, kind = array.reshape(len(array)), array.dtype.kind
+    if kind not in "iubfMU":
+        return _number_items(array.tolist() if kind in "OT" else list(array), name)
+    codes, firsts = number_array(array.astype(float).view(np.int64) if kind == "f" else array)
+    return codes, list(array[firsts]) if kind == "M" else array[firsts].tolist()
 
 
-def _number_arrow(column: Any) -> tuple[NDArray[np.intc], list[Any]]:
+def _number_arrow(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]:
     import pyarrow as pa
 
-    if not (pa.types.is_integer(column.type) and not column.null_count):
-        column = column.dictionary_encode()
-        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        identity = column.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-        codes, firsts = number_integers(identity)
-        distinct = column.dictionary
-        if pa.types.is_string_view(distinct.type):  # Arrow cannot take from views
-            distinct = distinct.cast(pa.large_string())
-        return codes, distinct.take(column.indices.take(firsts)).to_pylist()
-    return _number_column(np.asarray(column), "key")
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return _number_array(np.asarray(column), name)
+    if isinstance(column, pa.ChunkedArray):
+        if column.type == pa.string():  # whose offsets would overflow at 2 GB
+            column = column.cast(pa.large_string())
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if str(column.type) in ARROW_TEXT:
+        return number_arrow_text(column)
+    if pa.types.is_nested(column.type):
+        return _number_items(column.to_pylist(), name)
+    encoded = column.dictionary_encode()
+    codes, firsts = number_array(encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy())
+    distinct = encoded.dictionary
+    if pa.types.is_string_view(distinct.type):  # Arrow cannot take from views
+        distinct = distinct.cast(pa.large_string())
+    return codes, distinct.take(encoded.indices.take(firsts)).to_pylist()
 
 
 @lru_cache(maxsize=4096)

@@ -9,5 +9,3 @@ cdef class Keys:
 
     cdef Py_ssize_t slot(self, object key, Py_ssize_t limit) except -1
     cdef void truncate(self, Py_ssize_t size) except *
-
-cdef void translate(int* codes, Py_ssize_t n, int* table) except *

@@ -13,7 +13,8 @@ from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.cpython.float import PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cython.cimports.libc.stdint import INT64_MIN, int64_t
 from cython.cimports.runscore.inputs.clock import Grid, quick_time
-from cython.cimports.runscore.inputs.labels import Keys, plain_key, translate
+from cython.cimports.runscore.inputs.distinct import translate
+from cython.cimports.runscore.inputs.labels import Keys, plain_key
 from cython.cimports.runscore.statistics import cells, loops
 from cython.cimports.runscore.statistics.batch import Batch, plain_batch
 from cython.cimports.runscore.statistics.definitions import Plan, Row
@@ -38,7 +39,7 @@ _SMALL_NUMBERS = cython.declare(
 )
 
 
-def _adopt_methods(kind: type) -> None:
+def adopt_methods(kind: type) -> None:
     """Make the compiled methods a subclass's own: CPython calls inherited ones 15 ns slower."""
     for name in ("update", "result", "result_of"):
         method = getattr(kind, name, None)
@@ -95,11 +96,6 @@ class Engine:
     _has_blocks: bint
     _skips: bint
     _is_number: bint
-
-    @classmethod
-    def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith("runscore."):  # users' classes must stay picklable by value
-            _adopt_methods(cls)
 
     def _configure(self, blueprint: Any) -> None:
         """Take on a blueprint, with no rows."""
@@ -288,10 +284,14 @@ class Engine:
 
     @cython.final
     @cython.cfunc
-    def _find_slots(self, store: Store, labels: list, slots: p_int) -> void:  # type: ignore[type-arg]
+    def _find_slots(self, store: Store, labels: list[Any], slots: p_int) -> bint:
+        """Write each key's slot, making new groups; tell whether any differs from its place."""
         limit = self._group_limit(store)
+        moved: bint = False
         for i in range(len(labels)):
             slots[i] = self._keys.slot(labels[i], limit)
+            moved |= slots[i] != i
+        return moved
 
     def _take_checked(self, batch: Batch, labels: Any, skipped: int64_t) -> None:
         """Commit checked rows, whose slots number the keys in `labels`."""
@@ -306,8 +306,8 @@ class Engine:
             slots: Buffer = Buffer(4 * len(labels))
             known = len(self._keys.labels)
             try:
-                self._find_slots(store, labels, cython.cast(p_int, slots.at(0)))
-                translate(batch.slots, batch.rows, cython.cast(p_int, slots.data))
+                if self._find_slots(store, labels, cython.cast(p_int, slots.at(0))):
+                    translate(batch.slots, batch.rows, cython.cast(p_int, slots.data))
                 batch.slot_count = len(self._keys.labels)
                 store.absorb(batch)
             except BaseException:

@@ -14,6 +14,8 @@ from typing import Any, ClassVar, Literal, NamedTuple, Union, dataclass_transfor
 
 import numpy as np
 
+from runscore.metrics.engine import adopt_methods
+
 KINDS: dict[str, Any] = {}
 """Every accumulator class that has been defined, by the name that stored state calls it."""
 
@@ -84,6 +86,8 @@ class Declared(type):
                     field, kind, default=default, annotation=annotation
                 )
                 setattr(cls, field, _setting(field))
+        if is_builtin(cls):  # users' classes must stay picklable by value
+            adopt_methods(cls)
         KINDS[kind_name(cls)] = cls
         return cls
 

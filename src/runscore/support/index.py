@@ -13,11 +13,11 @@ from cython.cimports.runscore.support.structs import Entry, Index
 @cython.exceptval(check=False)
 def _probe(index: pointer[Index], parent: cython.int, code: int64_t) -> pointer[Entry]:
     """The pair's entry, or the empty one where it belongs."""
+    # Fibonacci hashing spreads evenly spaced codes, the common case, with hardly a collision.
     golden: uint64_t = 0x9E3779B97F4A7C15
-    mixed: uint64_t = (
-        cython.cast(uint64_t, code) + cython.cast(uint64_t, parent) * golden
-    ) * golden
-    mixed = ((mixed ^ (mixed >> 32)) * golden) >> 32
+    odd: uint64_t = 0xD6E8FEB86659FD93
+    mixed: uint64_t = cython.cast(uint64_t, code) + cython.cast(uint64_t, parent) * odd
+    mixed = ((mixed ^ (mixed >> 32)) * golden) >> index.shift
     while True:
         entry = index.entries + (mixed & (index.capacity - 1))
         if (entry.code == code and entry.parent == parent) or not entry.rank:
@@ -35,6 +35,7 @@ def _grow(index: pointer[Index]) -> bint:
         return False
     old, old_capacity = index.entries, index.capacity
     index.entries, index.capacity = entries, capacity
+    index.shift = index.shift - 1 if old else 61
     for i in range(old_capacity):
         if old[i].rank:
             _probe(index, old[i].parent, old[i].code)[0] = old[i]
@@ -49,7 +50,8 @@ def find(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize_t
 
 def intern(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize_t:
     """The pair's number, the next free one if it is new; -1 if memory ran out."""
-    if 2 * index.size >= index.capacity and not _grow(index):
+    # A small index is kept emptier, since a collision costs more than its memory.
+    if index.size * (4 if index.size < 4096 else 2) >= index.capacity and not _grow(index):
         return -1
     entry = _probe(index, parent, code)
     if not entry.rank:

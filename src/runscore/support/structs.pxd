@@ -9,6 +9,7 @@ cdef struct Entry:
 cdef struct Index:  # all zeros is an empty index
     Entry* entries
     Py_ssize_t capacity, size
+    int shift       # 64 less the bits of a place
 
 ctypedef bint (*Task)(void* job, Py_ssize_t part) noexcept nogil
 

@@ -56,6 +56,10 @@ def _work_and_wait(crew: pointer[Crew]) -> void:
     pythread.PyThread_release_lock(crew.finished)
 
 
+def thread_count(rows: Py_ssize_t) -> Py_ssize_t:
+    return max(1, min(MOST_THREADS, rows // ROWS_WORTH_A_THREAD))
+
+
 def run_parts(
     task: Task, job: p_void, parts: Py_ssize_t, rows: Py_ssize_t, release_gil: bint
 ) -> void:
@@ -73,7 +77,7 @@ def run_parts(
         raise MemoryError
     pythread.PyThread_acquire_lock(crew.finished, pythread.WAIT_LOCK)
     pythread.PyThread_acquire_lock(crew.turn, pythread.WAIT_LOCK)
-    for _ in range(1, min(MOST_THREADS, parts, rows // ROWS_WORTH_A_THREAD)):
+    for _ in range(1, min(parts, thread_count(rows))):
         thread: cython.long = pythread.PyThread_start_new_thread(_work, cython.address(crew))
         crew.working += thread != -1
     pythread.PyThread_release_lock(crew.turn)
