@@ -91,10 +91,11 @@ def _number_text(numbering: pointer[Numbering], item: pointer[Distinct]) -> Py_s
         for i in range(length):
             code = code << 8 | cython.cast(cython.uchar, text[i])
         return index.intern(cython.address(numbering.index), length + 1, code)
-    if length < 12:  # three reads, which may overlap, cover every byte
-        tail = _four_bytes(text + length - 4)
+    if length < 12:  # the reads may overlap, and cover every byte
+        last = cython.cast(cython.p_uchar, text) + length - 3
+        tail: uint32_t = last[0] << 16 | last[1] << 8 | last[2]
         code = _four_bytes(text) << 32 | _four_bytes(text + min(4, length - 4))
-        return index.intern(cython.address(numbering.index), (tail & ~0xFF) | (length + 1), code)
+        return index.intern(cython.address(numbering.index), tail << 8 | (length + 1), code)
     odd: uint64_t = 0xD6E8FEB86659FD93
     for i in range((length + 7) >> 3):
         at = text + min(8 * i, length - 8)
@@ -168,7 +169,11 @@ def _unify(job: pointer[Numberings], part: Py_ssize_t) -> void:
 
 @cython.cfunc
 def _number_column(
-    layout: cython.int, addresses: list[int], rows: Py_ssize_t, offset: Py_ssize_t, width: Py_ssize_t
+    layout: cython.int,
+    addresses: list[int],
+    rows: Py_ssize_t,
+    offset: Py_ssize_t,
+    width: Py_ssize_t,
 ) -> tuple[Any, Any]:
     """Each row's number; and the first row of each number or, for Arrow's text, that text."""
     codes, buffers = np.empty(rows, np.intc), np.array(addresses, np.uintp)
@@ -201,7 +206,7 @@ def _number_column(
 
 
 def number_array(array: Any) -> tuple[Any, Any]:
-    """For NumPy's integers, times or fixed-width text: each row's number, and each number's first row."""
+    """For integers, times or fixed-width text: each row's number, and each number's first row."""
     is_text = array.dtype.kind == "U"
     source = np.ascontiguousarray(array, None if is_text else np.int64)
     layout = FIXED_TEXT if is_text else INTEGERS

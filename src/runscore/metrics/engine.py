@@ -39,7 +39,7 @@ _SMALL_NUMBERS = cython.declare(
 )
 
 
-def adopt_methods(kind: type) -> None:
+def adopt_methods(kind: Any) -> None:
     """Make the compiled methods a subclass's own: CPython calls inherited ones 15 ns slower."""
     for name in ("update", "result", "result_of"):
         method = getattr(kind, name, None)
@@ -433,6 +433,13 @@ class Engine:
 
     def _advance(self, label: int) -> None:
         self._store.advance(label)
+
+    def _gather_buckets(self, timeline: Engine) -> None:
+        """Merge in all the buckets of a private timeline of this accumulator's kind."""
+        store = self._store_for(timeline._store.layout)
+        timeline._store.merge_all_into(store)
+        self._skipped = timeline._skipped
+        self._use(store)
 
     def _coarsen(self, finer: Engine) -> None:
         """Fill a new timeline, or groups of them, from a private one with shorter buckets."""

@@ -21,6 +21,15 @@ from runscore.statistics.batch import Batch, is_plain
 COPIED_PIECE_ROWS = 1 << 18  # keeps the copies of converted columns to a few megabytes
 
 
+class InvalidRow(ValueError):
+    """A batch was refused for a row of it. The attributes say what the message says."""
+
+    row: int
+    output: int
+    arguments: tuple[str, ...]
+    reason: str
+
+
 class Checked(NamedTuple):
     """The rows that count, ready to commit."""
 
@@ -119,7 +128,7 @@ class Rows:
             skipped = int(np.count_nonzero(invalid))
             if skipped and not self.blueprint.skips:
                 row = int(invalid.any(axis=0).argmax())
-                raise ValueError(self._explain(row, int(invalid[:, row].argmax())))
+                raise self._refusal(row, int(invalid[:, row].argmax()))
             kept = ~dropped.all(axis=0)
             rows = self._without(dropped, kept)
             batch = rows.batch()
@@ -154,33 +163,36 @@ class Rows:
             blocks=None if self.blocks is None else self.blocks[kept],
         )
 
-    def _explain(self, row: int, output: int) -> str:
-        cause, place = self._cause(row, output), f"row {row}"
-        if self.blueprint.per_output:
-            place += f", output {output}"
-        return (
-            f"{cause[0]} in {place}: {cause[1]}. on_invalid='skip' would count and skip such rows"
+    def _refusal(self, row: int, output: int) -> InvalidRow:
+        shown, reason = self._cause(row, output)
+        found = " and ".join(f"{name} is {value}" for name, value in shown.items())
+        place = f"row {row}, output {output}" if self.blueprint.per_output else f"row {row}"
+        error = InvalidRow(
+            f"{found} in {place}: {reason}. on_invalid='skip' would count and skip such rows"
         )
+        error.row, error.output, error.arguments, error.reason = row, output, tuple(shown), reason
+        return error
 
-    def _cause(self, row: int, output: int) -> tuple[str, str]:
-        """What an invalid row holds, and what it should."""
+    def _cause(self, row: int, output: int) -> tuple[dict[str, str], str]:
+        """The arguments at fault with their values, and what they should be."""
         if self.w is not None and not 0 <= float(self.w[row]) < math.inf:
-            return f"w is {_show(self.w[row])}", "a weight must be finite and not negative"
+            return {"w": _show(self.w[row])}, "a weight must be finite and not negative"
         cell = {name: table[row, output] for name, table in self.values.items()}
         for name, value in cell.items():
             if not math.isfinite(value):
-                return f"{name} is {_show(value)}", "values must be finite"
+                return {name: _show(value)}, "values must be finite"
         if self.times is not None and self.times[row] == INVALID:
-            given = np.ma.asarray(self.given_times).ravel()
-            return f"t is {given[min(row, len(given) - 1)]}", EXPECTED
+            given = self.given_times
+            given = given if isinstance(given, list | tuple) else np.ma.asarray(given).ravel()
+            return {"t": str(given[min(row, len(given) - 1)])}, EXPECTED
         lanes = self._lanes(slice(row, row + 1))[output :: self.values["y_true"].shape[1]]
         for model, lane in zip(list(cell)[1:], lanes, strict=True):
             for metric, condition in self.layout.broken_rules([column[0] for column in lane]):
                 used = {part.value for part in condition.walk() if part.op == "input"} or {0, 1}
                 names = [("y_true", model)[number] for number in sorted(used)]
-                found = " and ".join(f"{name} is {_show(cell[name])}" for name in names)
-                return found, f"{metric} needs {condition}"
-        return "the values are invalid", "a term must depend on its own row alone"
+                return {name: _show(cell[name]) for name in names}, f"{metric} needs {condition}"
+        shown = {name: _show(value) for name, value in cell.items()}
+        return shown, "a term must depend on its own row alone"
 
 
 def _show(value: Any) -> str:

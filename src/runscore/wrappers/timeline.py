@@ -61,6 +61,13 @@ class Timeline(Wrapper):
             "zone": self.tz,
         }
 
+    def total(self) -> Any:
+        """All the buckets, merged into one accumulator."""
+        spec = self._spec.get("metric").having(on_invalid=self.on_invalid)
+        total = spec.kind._blank(spec)
+        total._gather_buckets(self.copy())
+        return total
+
     def resample(self, every: Every) -> Self:
         """A new timeline with longer buckets, each made of whole buckets of this one."""
         coarser = type(self)(

@@ -213,11 +213,19 @@ class AllBuckets(Buckets):
             self.forget_from(known)
             raise
 
+    def in_order(self) -> list[int]:
+        """The inner slots, by time."""
+        return list(
+            np.argsort(np.frombuffer(self.listing(), "i8,i8")["f0"], kind="stable").tolist()
+        )
+
+    def merge_all_into(self, total: Store) -> None:
+        for number in self.in_order():
+            total.merge(0, self.inner, number)
+
     def coarsen(self, finer: AllBuckets) -> None:
         """Fill a new store from a private one whose buckets each lie within one of this grid's."""
-        for number in np.argsort(
-            np.frombuffer(finer.listing(), "i8,i8")["f0"], kind="stable"
-        ).tolist():
+        for number in finer.in_order():
             bucket = finer.bucket(number)
             start, end = self.grid.span(bucket.label)
             if finer.grid.span(bucket.label)[1] > end:

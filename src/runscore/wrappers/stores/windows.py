@@ -58,13 +58,11 @@ class LastRows(Store):  # type: ignore[misc]
 
     @cython.cfunc
     def ring(self, slot: Py_ssize_t) -> Ring:
-        ring: Ring
         while len(self.rings) <= slot:
-            ring = Ring.__new__(Ring)
+            ring: Ring = Ring.__new__(Ring)
             ring.rows = Buffer(8 * (self.inputs + 1))
             self.rings.append(ring)
-        ring = cython.cast(Ring, self.rings[slot])
-        return ring
+        return cython.cast(Ring, self.rings[slot])  # type: ignore[no-any-return]
 
     @cython.cfunc
     @cython.exceptval(check=False)
