@@ -143,8 +143,12 @@ class Steps(Grid):
 
     def relabel(self, times: Any) -> None:
         values = cython.cast(pointer[int64_t], address(times))
-        for i in range(len(times)):  # as the base class's, but with a call that can be inlined
-            values[i] = Steps.bucket(self, values[i])
+        start: int64_t = 0
+        end: int64_t = 0
+        for i in range(len(times)):
+            if not start <= floor_divide(values[i], 1000) < end:
+                start, end = self.bucket(values[i]), self.end
+            values[i] = start
 
     def span(self, microseconds: int) -> tuple[int, int]:
         """The start and end of the bucket that holds a time."""

@@ -6,7 +6,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, p_char, p_int, p_void, pointer, pp_char, void
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
-from cython.cimports.libc.stdlib import free, realloc
+from cython.cimports.libc.stdlib import calloc, free, realloc
 from cython.cimports.libc.string import memcmp, memcpy, memset
 from cython.cimports.runscore.inputs.structs import (
     FIXED_TEXT,
@@ -144,11 +144,25 @@ def _number_part(argument: p_void, part: Py_ssize_t) -> bint:
     job = cython.cast(pointer[Numberings], argument)
     # Local copies, which no other core's writes come near.
     numbering, source, codes = job.parts[part], job.source, job.codes
-    number: Py_ssize_t = 0
-    for row in range(part * job.part_rows, min(job.rows, (part + 1) * job.part_rows)):
-        codes[row] = number = _number(cython.address(numbering), cython.address(source), row)
-        if number < 0:
-            break
+    start, stop = part * job.part_rows, min(job.rows, (part + 1) * job.part_rows)
+    # Integers near the first are looked up directly, by a table of their numbers plus one.
+    values = cython.cast(pointer[uint64_t], source.buffers[1])
+    span: uint64_t = min(stop - start, 1 << 21) if source.layout == INTEGERS and start < stop else 0
+    nearby = cython.cast(p_int, calloc(span + 1, 4))
+    lowest: uint64_t = values[start] - span // 2 if span else 0
+    number: Py_ssize_t = 0 if nearby else -1
+    for row in range(start, stop if nearby else start):
+        place: uint64_t = min(values[row] - lowest, span) if span else 0
+        if not nearby[place]:
+            number = _number(cython.address(numbering), cython.address(source), row)
+            if number < 0:
+                break
+            codes[row] = number
+            if place < span:
+                nearby[place] = number + 1
+        else:
+            codes[row] = nearby[place] - 1
+    free(nearby)
     job.parts[part] = numbering
     return number >= 0
 

@@ -28,7 +28,7 @@ class Coded(NamedTuple):
     codes: NDArray[np.intc]
     labels: list[Any]
 
-    def take(self, rows: NDArray[np.bool_]) -> Coded:
+    def take(self, rows: NDArray[np.bool_] | slice) -> Coded:
         kept = self.codes[rows]
         codes, firsts = number_array(kept)
         return Coded(codes, [self.labels[code] for code in kept[firsts].tolist()])
@@ -44,27 +44,35 @@ def as_key(key: Any, name: str = "key") -> Any:
         return None
     if isinstance(key, np.datetime64):
         daily = np.datetime_data(key.dtype)[0] in "YMWD"
-        if not isinstance(key := key.astype("M8[D]" if daily else "M8[us]").item(), int):
-            return key
-    elif isinstance(key, str):
+        plain = key.astype("M8[D]" if daily else "M8[us]")
+        if np.isnat(key) or (plain == key and not isinstance(plain.item(), int)):
+            return plain.item()
+        raise ValueError(
+            f"{name} is {key}, which a datetime cannot hold: round it, or use integers"
+        )
+    if isinstance(key, str):
         return str.__str__(key)
-    elif isinstance(key, np.bool_):
+    if isinstance(key, np.bool_):
         return bool(key)
-    elif isinstance(key, datetime):
-        plain = datetime.combine(key.date(), key.timetz())
-        return plain.astimezone(UTC) if plain.tzinfo else plain.replace(fold=0)
-    elif isinstance(key, date):
+    if isinstance(key, datetime):
+        if getattr(key, "nanosecond", 0):
+            return as_key(key.to_datetime64(), name)  # type: ignore[attr-defined]
+        moment = datetime.combine(key.date(), key.timetz())
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(fold=0)
+    if isinstance(key, date):
         return date(key.year, key.month, key.day)
-    elif isinstance(key, Real | Decimal) and not isinstance(key, np.timedelta64):
+    if isinstance(key, Real | Decimal) and not isinstance(key, np.timedelta64):
         # pandas turns a column of integers into floats when one is missing.
         if isinstance(key, Integral):
             return int(key)
         if math.isfinite(key) and key == math.floor(key):
             return math.floor(key)
         return None if math.isnan(key) else float(key)
-    elif library_of(key) == "pyarrow":
+    if library_of(key) == "pandas" and type(key).__name__ in ("Interval", "Period"):
+        return str(key)
+    if library_of(key) == "pyarrow":
         return as_key(key.as_py(), name)
-    elif getattr(key, "ndim", None) == 0 and not isinstance(key, np.generic):
+    if getattr(key, "ndim", None) == 0 and not isinstance(key, np.generic):
         return as_key(as_array(key)[()], name)
     raise TypeError(
         f"{name} must be a number, string, boolean, date or None, or a flat tuple of them, "
@@ -83,10 +91,16 @@ def is_column(value: Any) -> bool:
     return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
 
 
-def as_keys(value: Any, rows: int, name: str = "key") -> Coded:
-    """From one key, a column of them, a tuple of either, or a data frame."""
-    if library_of(value) and hasattr(value, "columns"):
-        value = tuple(value[column] for column in getattr(value, "column_names", value.columns))
+def as_keys(
+    value: Any, rows: int, name: str = "key", names: tuple[str, ...] | None = None
+) -> Coded:
+    """From one key, a column of them, a tuple of either, or a data frame with the columns `names`."""
+    if library_of(value) and hasattr(type(value), "columns"):
+        columns = list(value.column_names if library_of(value) == "pyarrow" else value.columns)
+        parts = tuple(
+            value[each] for each in (names if names and set(names) == set(columns) else columns)
+        )
+        value = parts[0] if len(parts) == 1 else parts
     if not is_column(value):
         return Coded(np.zeros(rows, np.intc), [as_key(value, name)])
     if isinstance(value, tuple):
@@ -132,8 +146,12 @@ def _number_column(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]
         return _number_arrow(column.to_arrow(compat_level=newest), name)
     if library == "pyarrow":
         return _number_arrow(column, name)
-    if isinstance(column, list | range | np.ma.MaskedArray):
-        return _number_items(column.tolist() if hasattr(column, "mask") else list(column), name)
+    if isinstance(column, list | range):
+        return _number_items(list(column), name)
+    if isinstance(column, np.ma.MaskedArray):
+        codes, labels = _number_array(column.data, name)
+        codes[np.ma.getmaskarray(column).ravel()] = len(labels)
+        return Coded(codes, [*labels, None]).take(slice(None))
     return _number_array(as_array(column), name)
 
 
@@ -165,7 +183,7 @@ def _number_arrow(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]:
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if str(column.type) in ARROW_TEXT:
         return number_arrow_text(column)
-    if pa.types.is_nested(column.type):
+    if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return _number_items(column.to_pylist(), name)
     encoded = column.dictionary_encode()
     codes, firsts = number_array(encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy())

@@ -163,6 +163,10 @@ class Engine:
         """Take one row or a batch, with both models' predictions for it."""
         self._update(y_true, y_pred_a, y_pred_b, w, None, ..., block)
 
+    def _update_weighted(self, y_true: Any, y_pred: Any, w: Any = None, t: Any = None) -> None:
+        """Take one row or a batch, with the arguments in river's order."""
+        self._update(y_true, y_pred, None, w, t, ..., None)
+
     @cython.final
     @cython.cfunc
     @cython.inline
@@ -435,10 +439,10 @@ class Engine:
         self._store.advance(label)
 
     def _gather_buckets(self, timeline: Engine) -> None:
-        """Merge in all the buckets of a private timeline of this accumulator's kind."""
+        """Fill a new accumulator from a private timeline of its kind, or groups from groups."""
         store = self._store_for(timeline._store.layout)
         timeline._store.merge_all_into(store)
-        self._skipped = timeline._skipped
+        self._keys, self._skipped = timeline._keys, timeline._skipped
         self._use(store)
 
     def _coarsen(self, finer: Engine) -> None:

@@ -87,7 +87,7 @@ class Rows:
         if t is not None:
             rows.times = np.require(_per_row(as_times(t), "t", n), requirements=["C", "W"])
         if key is not ...:
-            rows.keys = _with_arity(as_keys(key, n), blueprint.key_names)
+            rows.keys = _with_arity(as_keys(key, n, names=blueprint.key_names), blueprint.key_names)
         if block is not None:
             codes, labels = as_keys(block, n, "block")
             rows.blocks = np.array([block_number(label) for label in labels], np.intc)[codes]

@@ -239,7 +239,7 @@ def read(plan: pointer[Plan], cell: p_double, registers: p_double, out: p_double
         if load.kind in (Kind.SUM, Kind.COMOMENT):
             registers[load.out] = lane[load.at] / lane[WEIGHT]
         elif load.kind == Kind.TALLY:
-            registers[load.out] = lane[COUNT]
+            registers[load.out] = lane[load.at]
         elif load.kind == Kind.LARGEST:
             registers[load.out] = lane[load.at] if lane[COUNT] else NAN
         else:

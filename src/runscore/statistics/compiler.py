@@ -37,6 +37,9 @@ class Statistic:
         return _WIDTHS[self.kind]
 
 
+_HEADER = {"count": Statistic("count", "tally", 0), "weight": Statistic("weight", "tally", 1)}
+
+
 class Program:
     """Steps over registers, with each distinct computation done once.
 
@@ -128,7 +131,7 @@ class Compilation:
         self.formulas = Program(0, self._load)
         for formula in formulas:
             for node in formula.walk():
-                if node.op in STATISTICS and node.op != "count":
+                if node.op in STATISTICS and node.arguments:
                     self._statistic_of(node)
         self.outputs = [self.formulas.register(output) for output in outputs]
 
@@ -178,7 +181,7 @@ class Compilation:
     def _load(self, node: Expression, lane: int) -> int:
         if node.op not in STATISTICS:
             raise TypeError(f"{node} is a value for each row: sum it up, as in mean({node})")
-        kept = Statistic("count", "tally", 0) if node.op == "count" else self._statistic_of(node)
+        kept = self._statistic_of(node) if node.arguments else _HEADER[node.op]
         q = self.formulas.register(node.arguments[1]) if node.op == "quantile" else 0
         out, new = self.formulas.allocate((kept.at, lane, q))
         if new:

@@ -27,7 +27,7 @@ _SYMBOLS = {
     "less_equal": "<=",
     "equal": "==",
 }
-STATISTICS = frozenset({"mean", "covariance", "largest", "quantile", "count"})
+STATISTICS = frozenset({"mean", "covariance", "largest", "quantile", "count", "weight"})
 FINEST_ACCURACY = 1e-6
 
 
@@ -160,6 +160,8 @@ p = Expression("input", value=1, label="y_pred")
 e = (y - p).named("e")
 count = Expression("count", label="count")
 """The number of rows, whatever their weights."""
+weight = Expression("weight", label="weight")
+"""Σw, for the library's own use: decay leaves it on an arbitrary scale."""
 
 
 def term(function: Callable[[Any, Any], Any]) -> Expression:

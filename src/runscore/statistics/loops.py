@@ -8,14 +8,16 @@ A NULL column stands for ones.
 import cython
 from cython import Py_ssize_t, bint, double, p_char, p_double, pointer, void
 from cython.cimports.libc import math
+from cython.cimports.libc.float import DBL_MIN
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.runscore.statistics.definitions import (
     BLOCK,
     FUSED_LANES,
-    LEAST_WEIGHT,
+    FUSED_SUMS,
     SUM_ABSOLUTE,
     SUM_DEVIATION,
     SUM_ERROR,
+    SUM_SHORTFALL,
     SUM_SPREAD,
     SUM_SQUARED,
     SUM_WEIGHT,
@@ -25,6 +27,8 @@ from cython.cimports.runscore.statistics.definitions import (
     Step,
 )
 
+# A variable, or gcc would vectorise along the rows, in order and four times slower, not across lanes.
+EIGHT = cython.declare(Py_ssize_t, 8)
 ONES = cython.declare(double[BLOCK])
 for _row in range(BLOCK):
     ONES[_row] = 1.0
@@ -210,11 +214,11 @@ def product_sum(a: p_double, b: p_double, c: p_double, n: Py_ssize_t) -> double:
     lanes = cython.declare(double[8])
     for j in range(8):
         lanes[j] = 0.0
-    for _ in range(n >> 3):
+    while n >= EIGHT:
         for j in range(8):
             lanes[j] += a[j] * b[j] * c[j]
-        a, b, c = a + 8, b + 8, c + 8
-    for j in range(n & 7):
+        a, b, c, n = a + EIGHT, b + EIGHT, c + EIGHT, n - EIGHT
+    for j in range(n):
         lanes[j] += a[j] * b[j] * c[j]
     return _add_lanes(lanes)
 
@@ -252,8 +256,7 @@ def _add_default_row(
     lane[8 * SUM_SPREAD] += w * deviation * deviation
     if weighted:
         lane[8 * SUM_WEIGHT] += w
-        least = lane[8 * LEAST_WEIGHT]
-        lane[8 * LEAST_WEIGHT] = least if least < w else w
+        lane[8 * SUM_SHORTFALL] += math.fabs(w - DBL_MIN) - (w - DBL_MIN)  # 0 if w is above 0
 
 
 @cython.cfunc
@@ -264,23 +267,19 @@ def _default_sums(
     y: p_double, p: p_double, w: p_double, n: Py_ssize_t, out: p_double, weighted: bint
 ) -> void:
     lanes = cython.declare(double[FUSED_LANES])
-    for j in range(FUSED_LANES):
-        lanes[j] = 1.0 if j >= 8 * LEAST_WEIGHT else 0.0
-    pivot = y[0]
-    for _ in range(n >> 3):
+    for j in range(8 * (FUSED_SUMS if weighted else SUM_WEIGHT)):
+        lanes[j] = 0.0
+    pivot, left = y[0], n
+    while left >= EIGHT:
         for j in range(8):
             _add_default_row(lanes + j, y[j], p[j], w[j] if weighted else 1.0, pivot, weighted)
-        y, p, w = y + 8, p + 8, w + 8
-    for j in range(n & 7):
+        y, p, w, left = y + EIGHT, p + EIGHT, w + EIGHT, left - EIGHT
+    for j in range(left):
         _add_default_row(lanes + j, y[j], p[j], w[j] if weighted else 1.0, pivot, weighted)
-    for k in range(LEAST_WEIGHT):
+    for k in range(FUSED_SUMS if weighted else SUM_WEIGHT):
         out[k] = _add_lanes(lanes + 8 * k)
-    out[LEAST_WEIGHT] = 1.0
-    if weighted:
-        for j in range(8):
-            out[LEAST_WEIGHT] = min(out[LEAST_WEIGHT], lanes[8 * LEAST_WEIGHT + j])
-    else:
-        out[SUM_WEIGHT] = n
+    if not weighted:
+        out[SUM_WEIGHT], out[SUM_SHORTFALL] = n, 0.0
 
 
 def default_sums(y: p_double, p: p_double, w: p_double, n: Py_ssize_t, out: p_double) -> void:

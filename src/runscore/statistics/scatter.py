@@ -84,7 +84,7 @@ def _stage_block(
     slots: p_int,
     n: Py_ssize_t,
     stages: p_double,
-    filled: cython.p_uchar,
+    filled: cython.p_ushort,
     depth: Py_ssize_t,
     columns: Py_ssize_t,
 ) -> bint:
@@ -127,7 +127,7 @@ def scatter_part(argument: p_void, part: Py_ssize_t) -> bint:
         summaries.open_workspace(plan, depth),
     )
     stages = cython.cast(p_double, malloc(8 * columns * depth * job.slot_count + 1))
-    filled = cython.cast(cython.p_uchar, calloc(job.slot_count if depth else 1, 1))
+    filled = cython.cast(cython.p_ushort, calloc(job.slot_count if depth else 1, 2))
     enough_memory: bint = space and flushing and stages and filled
 
     while start < stop and enough_memory:
@@ -138,6 +138,10 @@ def scatter_part(argument: p_void, part: Py_ssize_t) -> bint:
         if not mixed:
             enough_memory &= _add_run(
                 space, table + cython.cast(Py_ssize_t, slots[0]) * plan.width, n
+            )
+        elif depth and columns == 2:  # the common case, for the compiler to specialise
+            enough_memory &= _stage_block(
+                flushing, table, space.columns, slots, n, stages, filled, depth, 2
             )
         elif depth:
             enough_memory &= _stage_block(

@@ -9,8 +9,8 @@ from cython.cimports.runscore.statistics.definitions import (
     BLOCK,
     COUNT,
     FUSED_SUMS,
-    LEAST_WEIGHT,
     SUM_DEVIATION,
+    SUM_SHORTFALL,
     SUM_SPREAD,
     SUM_SQUARED,
     SUM_WEIGHT,
@@ -122,7 +122,7 @@ def _summarise_default(
     offset = sums[SUM_DEVIATION] / weight
     moment = spread - sums[SUM_DEVIATION] * offset
     total = weight + spread + sums[SUM_SQUARED]  # finite only if every input is
-    if not (total - total == 0.0 and sums[LEAST_WEIGHT] > 0.0 and spread <= 8 * moment):
+    if not (total - total == 0.0 and sums[SUM_SHORTFALL] == 0.0 and spread <= 8 * moment):
         return False
     summary, at = space.summary, space.plan.fused
     summary[COUNT], summary[WEIGHT] = n, weight

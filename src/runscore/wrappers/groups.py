@@ -129,6 +129,15 @@ class GroupBy(Clocked):
         coarser._coarsen(self.copy())
         return coarser
 
+    def pooled(self) -> Self:
+        """The same groups, each with all its timeline's buckets merged."""
+        template = self._template()
+        if not isinstance(template, Timeline):
+            raise ValueError(f"{self._spec} holds no Timeline to pool")
+        pooled = type(self)(template.total(), self.names, self.max_groups)
+        pooled._gather_buckets(self.copy())
+        return pooled
+
     def worst(self, n: int = 10, by: str | None = None, min_count: int = 1) -> dict[Any, Any]:
         """`{key: result}` for the `n` weakest groups, the worst first.
 

@@ -34,6 +34,8 @@ def trace(
     >>> trace(Rolling(MAE(), 2), [1, 3, 5], [0, 0, 0])
     array([1., 2., 4.])
     """
+    if not isinstance(accumulator, Accumulator):
+        raise TypeError(f"trace takes an accumulator, such as MAE(), not {accumulator!r:.80}")
     blueprint = accumulator._blueprint
     require_within("every", checked("every", every, int), 1, 2**62)
     if blueprint.bucket_start:

@@ -221,7 +221,7 @@ class AllBuckets(Buckets):
 
     def merge_all_into(self, total: Store) -> None:
         for number in self.in_order():
-            total.merge(0, self.inner, number)
+            total.merge(self.bucket(number).slot, self.inner, number)
 
     def coarsen(self, finer: AllBuckets) -> None:
         """Fill a new store from a private one whose buckets each lie within one of this grid's."""
