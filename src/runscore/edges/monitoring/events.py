@@ -1,0 +1,131 @@
+"""The arguments of `log_prediction` and `log_label` as plain values, checked row by row."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from runscore.inputs.clock import INVALID
+from runscore.inputs.keys import as_key, is_column
+from runscore.inputs.numbers import as_array, as_numbers, library_of, require_same_index
+from runscore.inputs.times import as_times
+
+NOW = 2**63 - 1  # stands for a time that was left out
+LONGEST_TEXT = 1000
+WIDEST_INTEGER = 256  # bits
+MOST_PARTS = 32
+
+
+def bounded_key(key: Any, name: str = "key") -> Any:
+    """A key or an id in its plain type. Its size is limited, since rows are limited by number."""
+    key = as_key(str(key) if isinstance(key, UUID) else key, name)
+    parts = key if isinstance(key, tuple) else (key,)
+    if (
+        len(parts) > MOST_PARTS
+        or sum(len(part) for part in parts if isinstance(part, str)) > LONGEST_TEXT
+        or any(isinstance(part, int) and part.bit_length() > WIDEST_INTEGER for part in parts)
+    ):
+        raise ValueError(
+            f"{name} is too long: the limits are {LONGEST_TEXT} characters, "
+            f"{WIDEST_INTEGER} bits and {MOST_PARTS} parts"
+        )
+    return key
+
+
+def as_id(id: Any) -> Any:
+    if (id := bounded_key(id, "id")) is None:
+        raise ValueError("id is missing")
+    return id
+
+
+def as_number(value: Any, name: str) -> float:
+    array = as_numbers(value, name)
+    if array.size != 1:
+        raise ValueError(f"{name} must be one number for each id, not {array.size}")
+    if not math.isfinite(number := float(array.flat[0])):
+        raise ValueError(f"{name} is {value!r:.80}: values must be finite")
+    return number
+
+
+def as_weight(w: Any) -> float:
+    if (weight := as_number(w, "w")) < 0:
+        raise ValueError(f"w is {weight}: a weight must not be negative")
+    return weight
+
+
+def as_outputs(value: Any, name: str, most: int, skips: bool) -> tuple[float, ...]:
+    """One row of several outputs, of which some may be missing if the metric skips them."""
+    array = as_numbers(value, name).astype(float)
+    if not 0 < array.size <= most or array.shape[:-1] not in ((), (1,)):
+        raise ValueError(f"{name} has the shape {array.shape}, but must be one row of outputs")
+    if not (np.any if skips else np.all)(np.isfinite(array)):
+        raise ValueError(f"{name} is {value!r:.80}: values must be finite")
+    return tuple(array.ravel().tolist())
+
+
+def as_nanoseconds(t: Any) -> int:
+    """One time; `NOW` for None, and `INVALID` for whatever is no time."""
+    try:
+        return NOW if t is None else int(as_times(t).item())
+    except (TypeError, ValueError):
+        return int(INVALID)
+
+
+def count_rows(id: Any) -> int:
+    if isinstance(id, tuple):
+        return max(map(count_rows, id), default=1)
+    return len(id) if is_column(id) else 1
+
+
+def split(id: Any, t: Any, key: Any, w: Any, **values: Any) -> list[list[Any]]:
+    """A list, with an item for each row, of ids, nanoseconds, keys, weights and each value."""
+    if not is_column(id):
+        return [[id], [as_nanoseconds(t)], [key], [w], *([value] for value in values.values())]
+    require_same_index(id=id, t=t, key=key, w=w, **values)
+    n = count_rows(id)
+    columns = [_keys(id, n, "id"), _times(t, n), _keys(key, n, "key"), _items(w, n, "w")]
+    for name, value in values.items():
+        if n != 1 and value is not None and not _is_sequence(value):
+            raise ValueError(f"{name} is one value, but id has {n} rows")
+        columns.append(_items(value, n, name))
+    return columns
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple) or is_column(value)
+
+
+def _items(column: Any, n: int, name: str) -> list[Any]:
+    if not _is_sequence(column):
+        return [column] * n
+    if len(column) != n:
+        raise ValueError(f"{name} has {len(column)} rows, but id has {n}")
+    if isinstance(column, list | tuple | range):
+        return list(column)
+    # NumPy would round large integers that stand beside a null.
+    for method in ("to_pylist", "to_list"):
+        if hasattr(column, method):
+            return list(getattr(column, method)())
+    array = column if isinstance(column, np.ndarray) else as_array(column)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    return list(array if array.dtype.kind in "mM" else array.tolist())
+
+
+def _keys(key: Any, n: int, name: str) -> list[Any]:
+    if library_of(key) and hasattr(key, "columns"):
+        key = tuple(key[column] for column in getattr(key, "column_names", key.columns))
+    if isinstance(key, tuple):
+        return list(zip(*(_items(part, n, name) for part in key), strict=True)) or [key] * n
+    return _items(key, n, name)
+
+
+def _times(t: Any, n: int) -> list[int]:
+    if not _is_sequence(t):
+        return [as_nanoseconds(t)] * n
+    try:
+        return _items(as_times(t), n, "t")
+    except TypeError:  # one item of the wrong type must not take the others with it
+        return [INVALID if item is None else as_nanoseconds(item) for item in _items(t, n, "t")]

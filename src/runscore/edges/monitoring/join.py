@@ -1,0 +1,398 @@
+"""The compiled base of `Monitor`: pairs predictions with labels, and accounts for every row.
+
+A row is checked first, and then booked without running Python code, so logging takes no lock.
+"""
+
+from __future__ import annotations
+
+import threading
+import time as _time
+from collections.abc import Iterable
+from typing import Any
+
+import cython
+from cython import Py_ssize_t, bint, double, pointer
+from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
+from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
+from cython.cimports.libc.math import INFINITY, isfinite, nextafter
+from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t, uint64_t
+from cython.cimports.runscore.edges.monitoring.ledger import LABEL, MATCHED, PREDICTION, Ledger
+from cython.cimports.runscore.inputs.clock import floor_divide, quick_time
+
+from runscore.edges.monitoring import events
+from runscore.inputs.clock import FIRST_SECOND
+from runscore.inputs.times import EXPECTED
+from runscore.metrics.blueprint import MOST_OUTPUTS
+from runscore.metrics.engine import Engine
+from runscore.metrics.intake import fit_keys
+
+SIDES = {"predictions": PREDICTION, "labels": LABEL, "matched": MATCHED}
+
+_FIRST_TIME = cython.declare(int64_t, FIRST_SECOND * 10**9)
+_LONGEST_TEXT = cython.declare(Py_ssize_t, events.LONGEST_TEXT)
+_SHARED_KEYS = cython.declare(Py_ssize_t, 10_000)
+_update = cython.declare(object, Engine.update)
+
+Half = cython.struct(side=cython.int, time=int64_t, value=double, weight=double)
+Counts = cython.struct(
+    logged=int64_t,
+    matched=int64_t,
+    expired=int64_t,
+    evicted=int64_t,
+    duplicate=int64_t,
+    invalid=int64_t,
+)
+
+
+@cython.ccall
+@cython.inline
+def is_plain(id: Any) -> bint:
+    """Whether an id or a key needs neither conversion nor a closer look at its size."""
+    overflow: cython.int = 1
+    if type(id) is str:
+        return len(cython.cast(str, id)) <= _LONGEST_TEXT
+    if type(id) is int:
+        PyLong_AsLongLongAndOverflow(id, cython.address(overflow))
+    return not overflow
+
+
+@cython.cfunc
+@cython.inline
+def _number(value: Any, name: str) -> double:
+    if isinstance(value, float) and isfinite(PyFloat_AS_DOUBLE(value)):
+        return PyFloat_AS_DOUBLE(value)
+    if type(value) is int and is_plain(value):
+        return cython.cast(double, value)
+    return events.as_number(value, name)
+
+
+@cython.cfunc
+@cython.inline
+def _nanoseconds(t: Any) -> int64_t:
+    time: int64_t = INT64_MAX
+    if t is None or quick_time(t, cython.address(time)):
+        return time
+    return events.as_nanoseconds(t)
+
+
+@cython.cfunc
+def _seconds(time: int64_t) -> object:
+    """The first float not before the time, so that a bucket's first instant stays in it."""
+    whole = floor_divide(time, 1_000_000_000)
+    rest = time - whole * 1_000_000_000
+    seconds: double = whole + rest / 1e9
+    return nextafter(seconds, INFINITY) if (seconds - whole) * 1e9 + 0.5 < rest else seconds
+
+
+@cython.cclass
+class Join:
+    on_match = cython.declare(object, visibility="public")
+    last_error = cython.declare(object, visibility="readonly")
+    _accumulator = cython.declare(object, visibility="readonly")
+    _ledger = cython.declare(Ledger, visibility="readonly")
+    _counts = cython.declare(Counts, visibility="readonly")
+    _now = cython.declare(int64_t, visibility="public")
+    _next_tick = cython.declare(int64_t, visibility="public")
+    _gate = cython.declare(object, visibility="public")
+    _paused_by = cython.declare(object, visibility="public")  # the thread that holds the gate
+    _in_flight = cython.declare(Py_ssize_t, visibility="public")  # pairs booked, not yet added
+    _wall_clock: object  # None on the event clock
+    _shared_keys: dict  # type: ignore[type-arg]
+    _key_names: object
+    _max_wait: uint64_t
+    _max_pending: Py_ssize_t
+    _timed_by: cython.int
+    _replaces: bint
+    _grouped: bint
+    _timed: bint
+    _follows_rows: bint  # whether a row from the future would drag the window along
+    _per_output: bint
+    _compares: bint
+    _skips: bint
+
+    def _configure(self, accumulator: Any, max_wait: int, settings: Any) -> None:
+        """Start afresh. `max_wait` is in nanoseconds."""
+        blueprint, ledger = accumulator._blueprint, Ledger()
+        self._max_wait, self._max_pending = max_wait, settings.max_pending
+        self._timed_by = LABEL if settings.time == "label" else PREDICTION
+        self._wall_clock = _time.time_ns if settings.clock == "wall" else None
+        self._replaces = settings.on_repeat == "last"
+        self._grouped, self._key_names = blueprint.grouped, blueprint.key_names
+        self._timed, self._follows_rows = blueprint.timed, blueprint.bucket_start is None
+        self._per_output, self._compares = blueprint.per_output, blueprint.compares
+        self._skips, self._shared_keys, self.last_error = blueprint.skips, {}, None
+        self._accumulator, self._ledger, self._now = accumulator, ledger, _FIRST_TIME
+        self._counts = Counts(0, 0, 0, 0, 0, 0)
+
+    def log_prediction(
+        self,
+        id: Any,
+        y_pred: Any,
+        t: Any = None,
+        key: Any = None,
+        w: Any = None,
+        *,
+        y_pred_b: Any = None,
+    ) -> None:
+        """Log one prediction, or a batch. A bad value is counted as invalid, and never raises.
+
+        `t` defaults to now. `key` is the group, for `GroupBy`; `w` is the weight; `y_pred_b` is
+        the second model's prediction, for `Compare`.
+        """
+        if is_plain(id):
+            self._log(PREDICTION, id, y_pred, _nanoseconds(t), key, w, y_pred_b)
+        else:
+            self._log_batch(PREDICTION, id, y_pred, t, key, w, y_pred_b)
+
+    def log_label(self, id: Any, y_true: Any, t: Any = None) -> None:
+        """Log one label, or a batch, before or after its prediction. `t` defaults to now."""
+        if is_plain(id):
+            self._log(LABEL, id, y_true, _nanoseconds(t), None, None, None)
+        else:
+            self._log_batch(LABEL, id, y_true, t, None, None, None)
+
+    @cython.final
+    @cython.cfunc
+    def _log_batch(
+        self, side: cython.int, id: Any, value: Any, t: Any, key: Any, w: Any, second: Any
+    ) -> cython.int:
+        rows = 1
+        try:
+            rows = events.count_rows(id)
+            named = {"y_true" if side == LABEL else "y_pred": value, "y_pred_b": second}
+            ids, times, keys, weights, values, seconds = events.split(id, t, key, w, **named)
+        except Exception as error:
+            return self._refuse(rows, error)
+        for i in range(len(ids)):
+            PyErr_CheckSignals()
+            self._log(side, ids[i], values[i], times[i], keys[i], weights[i], seconds[i])
+        return 0
+
+    @cython.final
+    @cython.cfunc
+    def _log(
+        self, side: cython.int, id: Any, value: Any, time: int64_t, key: Any, w: Any, second: Any
+    ) -> cython.int:
+        """Check one row and book it. Nonzero if it, or the pair that it made, was invalid."""
+        half = cython.declare(Half, Half(side, 0, 0.0, 1.0))
+        try:
+            if not is_plain(id):
+                id = events.as_id(id)
+            vector = self._read(cython.address(half), value, w, second)
+            key = self._share(key) if self._grouped and side == PREDICTION else None
+            half.time = self._settle(time)
+        except Exception as error:
+            return self._refuse(1, error)
+        ticks: bint = self._arrive(half.time)
+        self._counts.logged += 1
+        refused = self._book(cython.address(half), id, key, vector, False)
+        if self._ledger.pending.size > self._max_pending:
+            self._trim()
+        if ticks:
+            self._tick(True)
+        return refused
+
+    @cython.final
+    @cython.cfunc
+    @cython.inline
+    def _read(self, half: pointer[Half], value: Any, w: Any, second: Any) -> object:
+        """Fill in the value and the weight. A row of several numbers is returned instead."""
+        name = "y_true" if half.side == LABEL else "y_pred"
+        if w is not None:
+            half.weight = _number(w, "w")
+            if half.weight < 0:
+                events.as_weight(w)
+        if self._compares and half.side == PREDICTION:
+            return self._read_one(value, name), self._read_one(second, "y_pred_b")
+        if self._per_output:
+            return (self._read_one(value, name),)
+        half.value = _number(value, name)
+        return None
+
+    @cython.final
+    @cython.cfunc
+    def _read_one(self, value: Any, name: str) -> object:
+        if self._per_output:
+            return events.as_outputs(value, name, MOST_OUTPUTS, self._skips)
+        return _number(value, name)
+
+    @cython.final
+    @cython.cfunc
+    def _share(self, key: Any) -> object:
+        """The key in its plain type, as one object for all the rows that wait with it."""
+        shared = self._shared_keys.get(key) if is_plain(key) or type(key) is tuple else None
+        if shared is None:
+            if len(self._shared_keys) >= _SHARED_KEYS:
+                self._shared_keys.clear()
+            shared = key = key if is_plain(key) else events.bounded_key(key)
+            if self._key_names is not None:
+                (shared,) = fit_keys([key], self._key_names)
+            self._shared_keys[key] = shared
+        return shared
+
+    @cython.final
+    @cython.cfunc
+    @cython.inline
+    def _settle(self, time: int64_t) -> int64_t:
+        """Check a row's time, or fill it in. This reads the wall clock."""
+        if time == INT64_MIN:
+            raise ValueError(f"t is invalid: {EXPECTED}")
+        if self._wall_clock is not None:
+            self._now = self._wall_clock()
+            if time != INT64_MAX and self._is_long(self._now, time):
+                raise ValueError("t is more than max_wait ahead of the wall clock")
+        elif time == INT64_MAX and self._timed and self._now == _FIRST_TIME:
+            raise ValueError("t is missing, and the event clock has no time yet")
+        return self._now if time == INT64_MAX else time
+
+    @cython.final
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _is_long(self, start: int64_t, end: int64_t) -> bint:
+        span = cython.cast(uint64_t, end) - cython.cast(uint64_t, start)  # may pass 2**63
+        return end > start and span > self._max_wait
+
+    @cython.final
+    @cython.cfunc
+    @cython.inline
+    def _arrive(self, time: int64_t) -> bint:
+        """Move the clock for a valid row. True if that passed `_next_tick`."""
+        ticks: bint = time >= self._next_tick
+        if ticks:
+            self._tick(False)
+        while self._paused_by is not None and self._paused_by != threading.get_ident():
+            with self._gate:
+                pass
+        if self._wall_clock is None and time > self._now:
+            self._now = time
+        self._trim()
+        return ticks
+
+    @cython.final
+    @cython.cfunc
+    def _trim(self) -> cython.int:
+        """Let go of what is too old, and then of the oldest of too many."""
+        ledger = self._ledger
+        while slot := ledger.pending.first():
+            if self._is_long(ledger.entry(slot).time, self._now):
+                self._counts.expired += 1
+            elif ledger.pending.size > self._max_pending:
+                self._counts.evicted += 1
+            else:
+                break
+            ledger.drop(slot)
+        while (slot := ledger.matched.first()) and (
+            ledger.matched.size > self._max_pending
+            or self._is_long(ledger.entry(slot).time, self._now)
+        ):
+            ledger.drop(slot)
+        return 0
+
+    @cython.final
+    @cython.cfunc
+    def _book(self, half: pointer[Half], id: Any, key: Any, vector: Any, merging: bint) -> bint:
+        """Let a row wait, or pair it, or count it as a repeat. True if its pair was refused."""
+        ledger = self._ledger
+        tag = ledger.tag(id)
+        slot = ledger.find(id, tag)
+        if not slot:
+            slot = ledger.add(id, tag, half.side, half.time)
+        else:
+            entry = ledger.entry(slot)
+            held = cython.declare(Half, Half(entry.side, entry.time, entry.value, entry.weight))
+            stays: bint  # whether the row held keeps its place
+            if held.side == MATCHED or half.side == MATCHED:
+                self._counts.duplicate += held.side != half.side
+                stays = held.side == MATCHED and (half.side != MATCHED or held.time >= half.time)
+            elif self._is_long(min(held.time, half.time), max(held.time, half.time)):
+                self._counts.expired += 1
+                stays = held.time > half.time
+            elif held.side == half.side:
+                self._counts.duplicate += 1
+                stays = (merging and half.time < held.time) == self._replaces
+            else:
+                held_key, held_vector = ledger.keys[slot], ledger.vectors[slot]
+                ledger.move(slot, MATCHED, self._now)
+                if half.side == LABEL:
+                    return self._pair(id, half, cython.address(held), vector, held_vector, held_key)
+                return self._pair(id, cython.address(held), half, held_vector, vector, key)
+            if stays:
+                return False
+            ledger.move(slot, half.side, half.time)
+        ledger.entry(slot).value, ledger.entry(slot).weight = half.value, half.weight
+        if key is not None or vector is not None:
+            ledger.keys[slot], ledger.vectors[slot] = key, vector
+        return False
+
+    @cython.final
+    @cython.cfunc
+    def _pair(
+        self, id: Any, label: pointer[Half], guess: pointer[Half], truths: Any, guesses: Any, key: Any
+    ) -> bint:
+        """Add a pair to the accumulator. True if that refused it."""
+        time = label.time if self._timed_by == LABEL else guess.time
+        if self._follows_rows:
+            time = min(time, self._now)
+        y_true = label.value if truths is None else truths[0]
+        y_pred = guess.value if guesses is None else guesses[0]
+        y_pred_b = guesses[1] if self._compares else None
+        w = None if guess.weight == 1.0 else cython.cast(object, guess.weight)
+        self._counts.matched += 1
+        self._in_flight += 1
+        try:
+            if self._timed or self._grouped or w is not None:
+                t, group = _seconds(time) if self._timed else None, key if self._grouped else ...
+                _update(self._accumulator, y_true, y_pred, y_pred_b, w=w, t=t, key=group)
+            else:
+                _update(self._accumulator, y_true, y_pred, y_pred_b)
+        except BaseException as error:
+            self._counts.matched -= 1
+            self._counts.logged -= 2
+            self._refuse(2, error)
+            if not isinstance(error, Exception):
+                raise
+            return True
+        finally:
+            self._in_flight -= 1
+        if self.on_match is not None:
+            self._announce(id, y_true, y_pred, _seconds(time), key, guess.weight)
+        return False
+
+    @cython.ccall
+    def _refuse(self, rows: int64_t, reason: Any) -> cython.int:
+        self._counts.logged += rows
+        self._counts.invalid += rows
+        self.last_error = str(reason)
+        return 1
+
+    def _book_all(self, side: cython.int, rows: Iterable[Any]) -> None:
+        """Book rows that were logged elsewhere, each as (id, time, value, weight, key, vector)."""
+        half = cython.declare(Half, Half(side, 0, 0.0, 1.0))
+        for id, half.time, half.value, half.weight, key, vector in rows:
+            key = self._share(key) if self._grouped and side == PREDICTION else None
+            self._book(cython.address(half), id, key, vector, True)
+
+    def _add_counts(self, counts: Counts) -> None:
+        self._counts.logged += counts.logged
+        self._counts.matched += counts.matched
+        self._counts.expired += counts.expired
+        self._counts.evicted += counts.evicted
+        self._counts.duplicate += counts.duplicate
+        self._counts.invalid += counts.invalid
+
+    def _catch_up(self) -> tuple[dict[str, int], int]:
+        """Bring the ledger up to the present. Returns the counts and the number pending."""
+        if self._wall_clock is not None:
+            self._now = self._wall_clock()
+        self._trim()
+        counts, pending = self._counts, self._ledger.pending.size
+        return counts, pending
+
+    def _tick(self, after: bool) -> None:
+        """Called before and after a row whose time is at or past `_next_tick`."""
+        raise NotImplementedError
+
+    def _announce(self, *pair: Any) -> None:
+        raise NotImplementedError

@@ -1,0 +1,53 @@
+cimport cython
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from runscore.support.memory cimport Buffer
+
+cdef enum Side:
+    FREE, PREDICTION, LABEL, MATCHED
+
+cdef struct Entry:
+    int64_t time
+    int64_t serial  # breaks ties in time by order of arrival
+    double value
+    double weight
+    uint32_t tag
+    int side
+    int before  # neighbours in a queue's list; in its heap, -1 and the place
+    int after
+
+cdef struct Bin:
+    uint32_t tag
+    int slot
+
+@cython.final
+cdef class Queue:
+    cdef Buffer entries, heap
+    cdef int head, tail, heaped
+    cdef Py_ssize_t size
+
+    cdef Entry* entry(self, int slot) noexcept
+    cdef bint earlier(self, int slot, int other) noexcept
+    cdef int first(self) noexcept
+    cdef int push(self, int slot) except -1
+    cdef void remove(self, int slot) noexcept
+    cdef void sift(self, int slot, int place) noexcept
+
+@cython.final
+cdef class Ledger:
+    cdef Buffer entries, bins
+    cdef Queue pending, matched
+    cdef list ids, keys, vectors
+    cdef uint64_t salt
+    cdef uint32_t mask
+    cdef int64_t serial
+    cdef int free
+
+    cdef Entry* entry(self, int slot) noexcept
+    cdef Queue queue(self, int side)
+    cdef uint32_t tag(self, object id) except? 0
+    cdef int find(self, object id, uint32_t tag) except -1
+    cdef int add(self, object id, uint32_t tag, int side, int64_t time) except -1
+    cdef int move(self, int slot, int side, int64_t time) except -1
+    cdef int drop(self, int slot) except -1
+    cdef void place(self, Bin bin) noexcept
+    cdef int grow(self) except -1
