@@ -7,7 +7,7 @@ import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,12 +15,18 @@ from runscore.metrics import documents
 from runscore.metrics.accumulator import Accumulator
 from runscore.statistics.fields import StateError
 
+if TYPE_CHECKING:
+    from runscore.edges.monitoring.monitor import Monitor
 
-def dumps(accumulator: Accumulator) -> str:
+
+def dumps(accumulator: "Accumulator | Monitor") -> str:
     """The accumulator's settings and state as JSON, from which `loads` restores every bit."""
-    if not isinstance(accumulator, Accumulator):
+    if isinstance(accumulator, Accumulator):
+        document = documents.describe(accumulator)
+    elif hasattr(accumulator, "_describe"):
+        document = accumulator._describe()
+    else:
         raise TypeError(f"expected an accumulator, not {type(accumulator).__name__}")
-    document = documents.describe(accumulator)
     return json.dumps(document, default=_as_list, allow_nan=False, separators=(",", ":"))
 
 
@@ -34,10 +40,14 @@ def loads(text: str | bytes) -> Any:
         raise
     except ValueError as error:
         raise StateError(_why_unreadable(text, error)) from None
+    if isinstance(document, dict) and "monitor" in document:
+        from runscore.edges.monitoring.monitor import restore
+
+        return restore(document)
     return documents.restore(document)
 
 
-def save(accumulator: Accumulator, path: str | os.PathLike[str]) -> None:
+def save(accumulator: "Accumulator | Monitor", path: str | os.PathLike[str]) -> None:
     """Write the state to a file, which is whole at every moment and on disk once this returns."""
     write_atomically(path, dumps(accumulator) + "\n")
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
-from runscore.inputs.clock import INVALID
+from runscore.inputs.clock import INVALID, from_scalar
 from runscore.inputs.keys import as_key, is_column
 from runscore.inputs.numbers import as_array, as_numbers, library_of, require_same_index
-from runscore.inputs.times import as_times
+from runscore.inputs.times import EXPECTED, as_times
 
 NOW = 2**63 - 1  # stands for a time that was left out
+BAD_TIME = f"t is invalid: {EXPECTED}"
 LONGEST_TEXT = 1000
 WIDEST_INTEGER = 256  # bits
 MOST_PARTS = 32
@@ -21,8 +23,11 @@ MOST_PARTS = 32
 
 def bounded_key(key: Any, name: str = "key") -> Any:
     """A key or an id in its plain type. Its size is limited, since rows are limited by number."""
-    key = as_key(str(key) if isinstance(key, UUID) else key, name)
-    parts = key if isinstance(key, tuple) else (key,)
+    if isinstance(key, tuple | list):  # JSON has lists for tuples
+        parts = key = as_key(tuple(map(_spell, key)), name)
+    else:
+        key = as_key(_spell(key), name)
+        parts = (key,)
     if (
         len(parts) > MOST_PARTS
         or sum(len(part) for part in parts if isinstance(part, str)) > LONGEST_TEXT
@@ -35,6 +40,10 @@ def bounded_key(key: Any, name: str = "key") -> Any:
     return key
 
 
+def _spell(part: Any) -> Any:
+    return str(part) if isinstance(part, UUID) else part
+
+
 def as_id(id: Any) -> Any:
     if (id := bounded_key(id, "id")) is None:
         raise ValueError("id is missing")
@@ -42,6 +51,8 @@ def as_id(id: Any) -> Any:
 
 
 def as_number(value: Any, name: str) -> float:
+    if type(value) is float and math.isfinite(value):
+        return value
     array = as_numbers(value, name)
     if array.size != 1:
         raise ValueError(f"{name} must be one number for each id, not {array.size}")
@@ -69,9 +80,17 @@ def as_outputs(value: Any, name: str, most: int, skips: bool) -> tuple[float, ..
 def as_nanoseconds(t: Any) -> int:
     """One time; `NOW` for None, and `INVALID` for whatever is no time."""
     try:
-        return NOW if t is None else int(as_times(t).item())
-    except (TypeError, ValueError):
+        return NOW if t is None else from_scalar(t) or int(as_times(t).item())
+    except Exception:
         return int(INVALID)
+
+
+def read_time(text: str) -> datetime | float:
+    """ISO 8601, or seconds since 1970; NaN, which is no valid time, for other text."""
+    try:
+        return datetime.fromisoformat(text) if "-" in text[1:] or "T" in text else float(text)
+    except ValueError:
+        return math.nan
 
 
 def count_rows(id: Any) -> int:

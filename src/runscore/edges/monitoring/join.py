@@ -9,8 +9,10 @@ import threading
 import time as _time
 from collections.abc import Iterable
 from typing import Any
+from uuid import UUID
 
 import cython
+import numpy as np
 from cython import Py_ssize_t, bint, double, pointer
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
@@ -22,16 +24,19 @@ from cython.cimports.runscore.inputs.clock import floor_divide, quick_time
 
 from runscore.edges.monitoring import events
 from runscore.inputs.clock import FIRST_SECOND
-from runscore.inputs.times import EXPECTED
 from runscore.metrics.blueprint import MOST_OUTPUTS
 from runscore.metrics.engine import Engine
 from runscore.metrics.intake import fit_keys
 
-SIDES = {"predictions": PREDICTION, "labels": LABEL, "matched": MATCHED}
+SIDES = {"matched": MATCHED, "predictions": PREDICTION, "labels": LABEL}
 
 _FIRST_TIME = cython.declare(int64_t, FIRST_SECOND * 10**9)
 _LONGEST_TEXT = cython.declare(Py_ssize_t, events.LONGEST_TEXT)
 _SHARED_KEYS = cython.declare(Py_ssize_t, 10_000)
+_KEY_TYPES = cython.declare(frozenset, frozenset([str, int, bool, tuple, type(None), np.str_]))
+_INTEGERS = [np.dtype(letter).type for letter in "bBhHiIlLqQ"]
+_NUMBER_TYPES = cython.declare(frozenset, frozenset([np.float32, np.float16, *_INTEGERS]))
+_ID_TYPES = cython.declare(dict, dict.fromkeys(_INTEGERS, int) | {UUID: str, np.str_: str})
 _update = cython.declare(object, Engine.update)
 
 Half = cython.struct(side=cython.int, time=int64_t, value=double, weight=double)
@@ -62,8 +67,10 @@ def is_plain(id: Any) -> bint:
 def _number(value: Any, name: str) -> double:
     if isinstance(value, float) and isfinite(PyFloat_AS_DOUBLE(value)):
         return PyFloat_AS_DOUBLE(value)
-    if type(value) is int and is_plain(value):
-        return cython.cast(double, value)
+    if (type(value) is int and is_plain(value)) or type(value) in _NUMBER_TYPES:
+        number: double = value
+        if isfinite(number):
+            return number
     return events.as_number(value, name)
 
 
@@ -76,8 +83,8 @@ def _nanoseconds(t: Any) -> int64_t:
     return events.as_nanoseconds(t)
 
 
-@cython.cfunc
-def _seconds(time: int64_t) -> object:
+@cython.ccall
+def to_seconds(time: int64_t) -> object:
     """The first float not before the time, so that a bucket's first instant stays in it."""
     whole = floor_divide(time, 1_000_000_000)
     rest = time - whole * 1_000_000_000
@@ -143,20 +150,22 @@ class Join:
         if is_plain(id):
             self._log(PREDICTION, id, y_pred, _nanoseconds(t), key, w, y_pred_b)
         else:
-            self._log_batch(PREDICTION, id, y_pred, t, key, w, y_pred_b)
+            self._log_any(PREDICTION, id, y_pred, t, key, w, y_pred_b)
 
     def log_label(self, id: Any, y_true: Any, t: Any = None) -> None:
         """Log one label, or a batch, before or after its prediction. `t` defaults to now."""
         if is_plain(id):
             self._log(LABEL, id, y_true, _nanoseconds(t), None, None, None)
         else:
-            self._log_batch(LABEL, id, y_true, t, None, None, None)
+            self._log_any(LABEL, id, y_true, t, None, None, None)
 
     @cython.final
     @cython.cfunc
-    def _log_batch(
+    def _log_any(
         self, side: cython.int, id: Any, value: Any, t: Any, key: Any, w: Any, second: Any
     ) -> cython.int:
+        if type(id) in _ID_TYPES:
+            return self._log(side, _ID_TYPES[type(id)](id), value, _nanoseconds(t), key, w, second)
         rows = 1
         try:
             rows = events.count_rows(id)
@@ -168,6 +177,49 @@ class Join:
             PyErr_CheckSignals()
             self._log(side, ids[i], values[i], times[i], keys[i], weights[i], seconds[i])
         return 0
+
+    def _log_lines(self, lines: list[Any], key_of: Any) -> list[tuple[int, str]]:
+        """Log decoded JSON lines. Returns the place of each invalid one, with the reason."""
+        faults = []
+        for i in range(len(lines)):
+            line = lines[i]
+            id, y_true, y_pred, t = line.id, line.y_true, line.y_pred, line.t
+            time = _nanoseconds(events.read_time(t) if type(t) is str else t)
+            if y_pred is not None:
+                key = key_of(line) if self._grouped else None
+                if y_true is not None:
+                    refused = self._log_pair(id, y_true, y_pred, time, key, line.w)
+                else:
+                    refused = self._log(PREDICTION, id, y_pred, time, key, line.w, None)
+            elif y_true is not None:
+                refused = self._log(LABEL, id, y_true, time, None, None, None)
+            else:
+                refused = self._refuse(1, line.refused or "it has no target and no prediction")
+            if refused:
+                faults.append((i, self.last_error))
+        return faults
+
+    @cython.final
+    @cython.cfunc
+    def _log_pair(
+        self, id: Any, y_true: Any, y_pred: Any, time: int64_t, key: Any, w: Any
+    ) -> cython.int:
+        """A prediction that comes with its label has nothing to wait for, and needs no id."""
+        label = cython.declare(Half, Half(LABEL, 0, 0.0, 1.0))
+        guess = cython.declare(Half, Half(PREDICTION, 0, 0.0, 1.0))
+        try:
+            self._read(cython.address(label), y_true, None, None)
+            self._read(cython.address(guess), y_pred, w, None)
+            key = self._share(key) if self._grouped else None
+            label.time = guess.time = self._settle(time)
+        except Exception as error:
+            return self._refuse(2, error)
+        ticks: bint = self._arrive(label.time)
+        self._counts.logged += 2
+        refused = self._pair(id, cython.address(label), cython.address(guess), None, None, key)
+        if ticks:
+            self._tick(True)
+        return refused
 
     @cython.final
     @cython.cfunc
@@ -221,8 +273,9 @@ class Join:
     @cython.cfunc
     def _share(self, key: Any) -> object:
         """The key in its plain type, as one object for all the rows that wait with it."""
-        shared = self._shared_keys.get(key) if is_plain(key) or type(key) is tuple else None
-        if shared is None:
+        key = tuple(key) if type(key) is list else key
+        shared = self._shared_keys.get(key, ...) if type(key) in _KEY_TYPES else ...
+        if shared is ...:
             if len(self._shared_keys) >= _SHARED_KEYS:
                 self._shared_keys.clear()
             shared = key = key if is_plain(key) else events.bounded_key(key)
@@ -237,7 +290,7 @@ class Join:
     def _settle(self, time: int64_t) -> int64_t:
         """Check a row's time, or fill it in. This reads the wall clock."""
         if time == INT64_MIN:
-            raise ValueError(f"t is invalid: {EXPECTED}")
+            raise ValueError(events.BAD_TIME)
         if self._wall_clock is not None:
             self._now = self._wall_clock()
             if time != INT64_MAX and self._is_long(self._now, time):
@@ -262,13 +315,20 @@ class Join:
         ticks: bint = time >= self._next_tick
         if ticks:
             self._tick(False)
-        while self._paused_by is not None and self._paused_by != threading.get_ident():
-            with self._gate:
-                pass
+        self._wait_turn()
         if self._wall_clock is None and time > self._now:
             self._now = time
         self._trim()
         return ticks
+
+    @cython.final
+    @cython.cfunc
+    @cython.inline
+    def _wait_turn(self) -> cython.int:
+        while self._paused_by is not None and self._paused_by != threading.get_ident():
+            with self._gate:
+                pass
+        return 0
 
     @cython.final
     @cython.cfunc
@@ -329,7 +389,13 @@ class Join:
     @cython.final
     @cython.cfunc
     def _pair(
-        self, id: Any, label: pointer[Half], guess: pointer[Half], truths: Any, guesses: Any, key: Any
+        self,
+        id: Any,
+        label: pointer[Half],
+        guess: pointer[Half],
+        truths: Any,
+        guesses: Any,
+        key: Any,
     ) -> bint:
         """Add a pair to the accumulator. True if that refused it."""
         time = label.time if self._timed_by == LABEL else guess.time
@@ -343,7 +409,7 @@ class Join:
         self._in_flight += 1
         try:
             if self._timed or self._grouped or w is not None:
-                t, group = _seconds(time) if self._timed else None, key if self._grouped else ...
+                t, group = to_seconds(time) if self._timed else None, key if self._grouped else ...
                 _update(self._accumulator, y_true, y_pred, y_pred_b, w=w, t=t, key=group)
             else:
                 _update(self._accumulator, y_true, y_pred, y_pred_b)
@@ -357,7 +423,7 @@ class Join:
         finally:
             self._in_flight -= 1
         if self.on_match is not None:
-            self._announce(id, y_true, y_pred, _seconds(time), key, guess.weight)
+            self._announce(id, y_true, y_pred, to_seconds(time), key, guess.weight)
         return False
 
     @cython.ccall
@@ -367,23 +433,29 @@ class Join:
         self.last_error = str(reason)
         return 1
 
-    def _book_all(self, side: cython.int, rows: Iterable[Any]) -> None:
-        """Book rows that were logged elsewhere, each as (id, time, value, weight, key, vector)."""
-        half = cython.declare(Half, Half(side, 0, 0.0, 1.0))
-        for id, half.time, half.value, half.weight, key, vector in rows:
-            key = self._share(key) if self._grouped and side == PREDICTION else None
-            self._book(cython.address(half), id, key, vector, True)
+    def _take_in(self, accumulator: Any, now: int64_t, counts: Counts, sides: list[Any]) -> None:
+        """Merge in what another monitor held, in one call so that Ctrl-C does not split it.
 
-    def _add_counts(self, counts: Counts) -> None:
+        Each side comes with its rows, as (id, time, value, weight, key, vector).
+        """
+        Engine._gather(self._accumulator, accumulator)
+        self._now = max(self._now, now)
         self._counts.logged += counts.logged
         self._counts.matched += counts.matched
         self._counts.expired += counts.expired
         self._counts.evicted += counts.evicted
         self._counts.duplicate += counts.duplicate
         self._counts.invalid += counts.invalid
+        half = cython.declare(Half)
+        for half.side, rows in sides:
+            for id, half.time, half.value, half.weight, key, vector in rows:
+                key = self._share(key) if self._grouped and half.side == PREDICTION else None
+                self._book(cython.address(half), id, key, vector, True)
+        self._catch_up()  # only now, or a row could leave just before its other half comes
 
     def _catch_up(self) -> tuple[dict[str, int], int]:
         """Bring the ledger up to the present. Returns the counts and the number pending."""
+        self._wait_turn()
         if self._wall_clock is not None:
             self._now = self._wall_clock()
         self._trim()

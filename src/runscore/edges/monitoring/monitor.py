@@ -10,11 +10,13 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from runscore.edges.monitoring import stored
+from runscore.edges.monitoring.alerts import Alert
 from runscore.edges.monitoring.join import SIDES, Join
 from runscore.edges.monitoring.stored import Held, Settings, Stats
+from runscore.edges.rules import Table, baseline_table
 from runscore.inputs.times import microseconds
 from runscore.metrics import documents
 from runscore.metrics.accumulator import Accumulator
@@ -22,9 +24,6 @@ from runscore.metrics.settings import checked
 from runscore.wrappers.stores.buckets import NewestBuckets
 from runscore.wrappers.windows import LONGEST, SHORTEST
 from runscore.wrappers.wrapper import require_within
-
-if TYPE_CHECKING:
-    from runscore.edges.monitoring.alerts import Alert
 
 NEVER, AT_ONCE = 2**63 - 1, -(2**63)
 LONGEST_PAUSE = 2.0  # seconds
@@ -106,6 +105,12 @@ class Monitor(Join):
         return Stats(**counts, pending=pending).discounting(skipped)
 
     @property
+    def now(self) -> float | None:
+        """The clock, in seconds since 1970. The event clock has None until a row brings a time."""
+        self._catch_up()
+        return None if self._now == stored.FIRST_TIME else self._now / 10**9
+
+    @property
     def count(self) -> int:
         """The number of pairs behind `result()`."""
         return self._current().count
@@ -137,10 +142,11 @@ class Monitor(Join):
         `check_every` defaults to a second on the wall clock. On the event clock it is a
         sixtieth of the window, or else of `max_wait`.
         """
-        alerts = tuple(alerts)
+        alerts, table = tuple(alerts), Table(self.metric)
         for alert in alerts:
-            if not hasattr(alert, "evaluate"):
+            if not isinstance(alert, Alert):
                 raise TypeError(f"alerts must hold Alert objects, not {alert!r:.80}")
+            alert.rule.judge(table, baseline_table(alert.baseline, table))  # refuses unknown names
         every = checked("check_every", check_every, timedelta | None)
         every = self._usual_check() if every is None else every
         require_within("check_every", every, SHORTEST, LONGEST)
@@ -162,15 +168,11 @@ class Monitor(Join):
             return
         try:
             accumulator = self._current().copy()
-            for alert in self._alerts if self._has_time else ():
+            for alert in self._alerts:
                 with _logging_failure(alert):
-                    alert.evaluate(accumulator, self._now / 1e9)
+                    alert.evaluate(accumulator, self._now / 10**9)
         finally:
             self._checking.release()
-
-    @property
-    def _has_time(self) -> bool:
-        return self._now > stored.FIRST_TIME or bool(self._counts["matched"])
 
     def _tick(self, after: bool) -> None:
         if self.settings.clock == "wall":
@@ -215,13 +217,9 @@ class Monitor(Join):
         return Held(accumulator, now, counts, stored.sort_out(*exported))
 
     def _absorb(self, held: Held) -> Self:
+        sides = [(side, held.rows[name].each()) for name, side in SIDES.items()]
         with self._paused():
-            self._accumulator.merge(held.accumulator)
-            self._now = max(self._now, held.now)
-            self._add_counts(held.counts)
-            for name in ("matched", "predictions", "labels"):
-                self._book_all(SIDES[name], held.rows[name].each())
-            self._catch_up()
+            self._take_in(held.accumulator, held.now, held.counts, sides)
         return self
 
     def merge(self, other: Self) -> Self:
@@ -234,6 +232,7 @@ class Monitor(Join):
                     f"cannot merge the monitors: {name} is {own!r} in one "
                     f"and {theirs!r} in the other"
                 )
+        self.metric.merge(other.metric)  # names any difference between the two
         return self._absorb(other._capture())
 
     def copy(self) -> Self:
