@@ -37,7 +37,7 @@ def _column(*names: str, **settings: Any) -> Callable[[Any], Any]:
 y_true = _column("--y-true", default="y_true", help="The targets.")
 y_pred = _column("--y-pred", default="y_pred", help="The predictions.")
 weight = _column("--weight", help="The rows' weights.")
-time = _column("--time", help="The rows' times: ISO 8601, or seconds since 1970.")
+time = _column("--time", help="Times: ISO 8601 (UTC without an offset), or seconds since 1970.")
 by = _column("--by", multiple=True, help="Give a result for each value of this column. Repeatable.")
 metrics = click.option(
     "--metrics",

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import click
 
 from runscore.edges.cli.text import inert, printable
+from runscore.edges.rules import overall
 from runscore.metrics.accumulator import Accumulator
-from runscore.wrappers.groups import GroupBy
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -106,11 +106,8 @@ def _draw(names: list[str], rows: list[dict[str, str]], left: set[str], caption:
 
 def _total(accumulator: Accumulator) -> Accumulator | None:
     """All the rows in one result, where that has a meaning."""
-    if accumulator._blueprint.bucket_start:
-        return None
-    if isinstance(accumulator, GroupBy):
-        return None if accumulator._blueprint.ordered else accumulator.total()
-    return accumulator
+    blueprint = accumulator._blueprint
+    return None if blueprint.grouped and blueprint.ordered else overall(accumulator)
 
 
 def _columns(accumulator: Accumulator) -> Columns:

@@ -1,0 +1,149 @@
+"""Numbers, times and keys from Arrow columns, which may hold them as text.
+
+A cell that holds no value becomes null, and its row is then invalid. One that holds a value in
+another notation is refused: skipping those would leave out just the large numbers, or the dates
+after the 12th.
+"""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from runscore.edges.scoring.job import BadCell
+
+LABEL = pa.dictionary(pa.int32(), pa.string())
+
+_EXPONENT = r"([eE][+-]?\d+)?"
+_NUMBER = rf"^[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
+_OTHER_NUMBER = rf"^[^\pL\d]*\d+([.,'’\pZ]\d{{2,3}})*([.,]\d*)?{_EXPONENT}[^\pL\d]*$"
+_OTHER_DATE = r"\d[/.-](\d+|\pL{3,})[/.-]\d|\d,? \pL{3,}\.?,? \d|\pL{3,}\.? \d+,? \d|^\d+[/-]\d+$"
+_NUMBER_ADVICE = {
+    ".": "which is not a plain number. For decimal commas give --decimal , (decimal=','); "
+    "separators of thousands and units are not read",
+    ",": "which is not a plain number with a decimal comma; "
+    "separators of thousands and units are not read",
+}
+_DATE_ADVICE = (
+    "which is not an ISO 8601 time: say how it is written with --time-format (time_format=), "
+    "such as %d/%m/%Y or %m/%d/%Y"
+)
+_DIGITS_ADVICE = (
+    "which may be a date or seconds since 1970: "
+    "say which with --time-format (time_format=) %Y%m%d or %s"
+)
+
+
+def numbers(column: Any, decimal: str | None) -> Any:
+    """A column that NumPy converts quickly. Text is read only where `decimal` says how."""
+    column = _decoded(_as_arrow(column))
+    if pa.types.is_decimal(column.type):  # the direct cast does not round correctly
+        return column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
+        return column.cast(pa.float64())
+    if decimal is None or not _is_text(column):
+        return column
+    text = written = pc.utf8_trim_whitespace(column)
+    if decimal == ",":  # a point then separates thousands, and must not pass for a decimal one
+        text = pc.replace_substring(pc.replace_substring(text, ".", " "), ",", ".")
+    for word, value in [("true", "1"), ("false", "0")]:
+        text = pc.if_else(pc.equal(pc.ascii_lower(text), word), value, text)
+    valid = pc.match_substring_regex(text, _NUMBER)
+    _refuse(pc.if_else(valid, None, written), _OTHER_NUMBER, _NUMBER_ADVICE[decimal])
+    return pc.if_else(valid, text, None).cast(pa.float64())
+
+
+def times(column: Any, time_format: str | None) -> Any:
+    """Timestamps, or seconds since 1970."""
+    column = _decoded(_as_arrow(column))
+    if pa.types.is_temporal(column.type):
+        return column
+    if time_format not in (None, "%s"):
+        return _each_time(_trimmed(column), time_format)
+    if _is_text(column):
+        column = _trimmed(column)
+        for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.float64()):
+            with suppress(pa.ArrowInvalid):
+                column[:1].cast(kind)  # a cast that fails is slow, as it goes on to the end
+                column = column.cast(kind)
+                break
+        else:
+            return _each_time(column, time_format)
+    if pa.types.is_timestamp(column.type):
+        return column
+    seconds = numbers(column, None)
+    if time_format is None and _are_dates(seconds):
+        raise BadCell(pc.index(seconds.is_valid(), True).as_py(), _DIGITS_ADVICE)
+    return seconds
+
+
+def labels(column: Any) -> Any:
+    """Keys from text: without padding, and None where the cell is empty."""
+    coded = column.dictionary_encode()
+    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    return pa.DictionaryArray.from_arrays(coded.indices, _trimmed(coded.dictionary), safe=False)
+
+
+def _as_arrow(column: Any) -> Any:
+    if isinstance(column, list):  # values from JSON, of any mixture of types
+        text = [each if isinstance(each, str | None) else json.dumps(each) for each in column]
+        return pa.array(text, pa.string())
+    return (
+        column
+        if isinstance(column, pa.Array | pa.ChunkedArray)
+        else pa.chunked_array(column if hasattr(column, "__arrow_c_stream__") else [column])
+    )
+
+
+def _decoded(column: Any) -> Any:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def _is_text(column: Any) -> bool:
+    return column.type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _trimmed(column: Any) -> Any:
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _refuse(text: Any, pattern: str, reason: str) -> None:
+    if (row := pc.index(pc.match_substring_regex(text, pattern), True).as_py()) >= 0:
+        raise BadCell(row, reason)
+
+
+def _are_dates(seconds: Any) -> bool:
+    """Whether all the numbers would also pass for dates such as 20240131."""
+    low, high = pc.min_max(seconds).as_py().values()
+    if not isinstance(low, int | float) or not 1900_01_01 <= low <= high <= 2261_12_31:
+        return False
+    days = pc.unique(seconds).drop_null().to_pylist()
+    return all(day % 1 == 0 and _parse_time(f"{day:.0f}", "%Y%m%d") for day in days)
+
+
+def _each_time(text: Any, time_format: str | None) -> Any:
+    """The slow way, for a format of the user's, and for a column that mixes notations."""
+    distinct = pc.unique(text).drop_null()
+    parsed = [_parse_time(each, time_format) for each in distinct.to_pylist()]
+    result = pa.array(parsed, pa.timestamp("us", "UTC")).take(pc.index_in(text, distinct))
+    advice = f"which does not fit the time format {time_format}" if time_format else _DATE_ADVICE
+    _refuse(pc.if_else(result.is_valid(), None, text), _OTHER_DATE, advice)
+    return result
+
+
+def _parse_time(text: str, time_format: str | None) -> datetime | None:
+    with suppress(ValueError, OverflowError, OSError):
+        if time_format not in (None, "%s"):
+            return datetime.strptime(text, str(time_format))
+        if time_format is None:
+            with suppress(ValueError):
+                if len(text) == len("20240131") or not text.replace(".", "").isdigit():
+                    return datetime.fromisoformat(text.replace(" UTC", "Z"))
+        return datetime.fromtimestamp(float(text), UTC)
+    return None

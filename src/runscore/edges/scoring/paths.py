@@ -1,0 +1,74 @@
+"""The files that paths, globs and folders stand for."""
+
+from __future__ import annotations
+
+import errno
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeAlias
+from urllib.parse import unquote
+
+StrPath: TypeAlias = str | os.PathLike[str]
+STANDARD_INPUT = "-"
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def list_files(paths: Iterable[StrPath]) -> list[str]:
+    """Every file, in the order given and then by name. One that comes twice is refused."""
+    files = [file for path in paths for file in _expand(os.fspath(path))]
+    if not files:
+        raise ValueError("no file was given")
+    seen: dict[object, str] = {}
+    for file in files:
+        status = None if file == STANDARD_INPUT else os.stat(file)
+        identity = (status.st_dev, status.st_ino) if status and status.st_ino else file
+        if identity in seen:
+            also = "" if seen[identity] == file else f", also as {seen[identity]}"
+            raise ValueError(f"{file} is given twice{also}: its rows would count twice")
+        seen[identity] = file
+    return files
+
+
+def _expand(path: str) -> list[str]:
+    if path == STANDARD_INPUT:
+        return [path]
+    if "://" in path:
+        raise ValueError(f"{path} is not a local path: in Python, pass it as a pyarrow.dataset")
+    path = os.path.expanduser(path)
+    if os.path.exists(path) and not os.path.isdir(path):
+        return [path]
+    matches = [path] if os.path.isdir(path) else sorted(glob.glob(path, recursive=True))
+    files = dict.fromkeys(file for match in matches for file in _data_files(match, match == path))
+    if not files:
+        problem = "it holds no data files" if matches else os.strerror(errno.ENOENT)
+        raise FileNotFoundError(errno.ENOENT, problem, path)
+    return list(files)
+
+
+def _data_files(path: str, named: bool = False) -> Iterator[str]:
+    """Spark and Hive leave markers, checksums, drafts and empty parts beside their output."""
+    name = Path(path).name
+    if not named and name.startswith((".", "_")) and "=" not in name:
+        return
+    if os.path.isdir(path):
+        if os.path.isdir(os.path.join(path, "_delta_log")):
+            raise ValueError(
+                f"{path} is a Delta table, whose files may hold deleted rows: "
+                "in Python, pass it as a pyarrow.dataset or a data frame"
+            )
+        for child in sorted(os.listdir(path)):
+            yield from _data_files(os.path.join(path, child))
+    elif os.path.getsize(path):
+        yield path
+
+
+def partitions_of(file: str) -> dict[str, str | None]:
+    """The Hive partitions that a file lies in, such as `day=2026-01-31`, as text."""
+    folders = (folder.partition("=") for folder in Path(file).parent.parts)
+    return {
+        unquote(name): None if value == _HIVE_NULL else unquote(value)
+        for name, sign, value in folders
+        if sign
+    }
