@@ -8,7 +8,7 @@ from benchmarks import harness
 SECTIONS = [
     module.name
     for module in pkgutil.iter_modules(benchmarks.__path__)
-    if module.name not in ("__main__", "harness")
+    if module.name not in ("__main__", "coverage", "harness")
 ]
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ def is_column(value: Any) -> bool:
 def as_keys(
     value: Any, rows: int, name: str = "key", names: tuple[str, ...] | None = None
 ) -> Coded:
-    """From one key, a column of them, a tuple of either, or a data frame with the columns `names`."""
+    """From one key, a column of them, a tuple of either, or a data frame."""
     if library_of(value) and hasattr(type(value), "columns"):
         columns = list(value.column_names if library_of(value) == "pyarrow" else value.columns)
         parts = tuple(

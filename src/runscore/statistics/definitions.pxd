@@ -9,16 +9,17 @@ cpdef enum Kind:
     SUM, CENTRE, COMOMENT, LARGEST, SKETCH, TALLY
 
 cdef enum:
-    BLOCK = 512         # rows summed plainly before a compensated addition
+    BLOCK = 1024        # rows summed plainly before a compensated addition
+    LANES = 32
     MOST_CENTRES = 64
     # A cell is its number of rows, then a lane for each output. A lane starts with these:
     COUNT = 0
     WEIGHT = 1
 
 cdef enum:              # what the default suite's loop sums
-    SUM_ABSOLUTE, SUM_ERROR, SUM_SQUARED, SUM_DEVIATION, SUM_SPREAD, SUM_WEIGHT, SUM_SHORTFALL
+    SUM_ABSOLUTE, SUM_ERROR, SUM_SQUARED, SUM_DEVIATION, SUM_SPREAD, SUM_WEIGHT, SUM_WEIGHTLESS
     FUSED_SUMS
-    FUSED_LANES = 8 * FUSED_SUMS
+    FUSED_LANES = LANES * FUSED_SUMS
 
 cdef struct Step:       # register `out` = op(registers a, b, c)
     int op, out, a, b, c

@@ -1,34 +1,32 @@
 """Plain loops over one block of rows, written so that a C compiler vectorises them.
 
-Sums run in eight explicit lanes. The order of additions is thus fixed by this source, whatever
-the processor, and a block of 512 rows is off by at most (64 + 3)·2⁻⁵³ of its absolute sum.
+Sums run in 32 explicit lanes. That needs no leave to reorder additions, so every processor gives
+the same bits, and a block's sum is off by less than 100·2⁻⁵³ of its absolute sum.
 A NULL column stands for ones.
 """
 
 import cython
 from cython import Py_ssize_t, bint, double, p_char, p_double, pointer, void
 from cython.cimports.libc import math
-from cython.cimports.libc.float import DBL_MIN
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.runscore.statistics.definitions import (
     BLOCK,
     FUSED_LANES,
     FUSED_SUMS,
+    LANES,
     SUM_ABSOLUTE,
     SUM_DEVIATION,
     SUM_ERROR,
-    SUM_SHORTFALL,
     SUM_SPREAD,
     SUM_SQUARED,
     SUM_WEIGHT,
+    SUM_WEIGHTLESS,
     Column,
     Op,
     Plan,
     Step,
 )
 
-# A variable, or gcc would vectorise along the rows, in order and four times slower, not across lanes.
-EIGHT = cython.declare(Py_ssize_t, 8)
 ONES = cython.declare(double[BLOCK])
 for _row in range(BLOCK):
     ONES[_row] = 1.0
@@ -204,23 +202,29 @@ def subtract(values: p_double, amount: double, n: Py_ssize_t, out: p_double) -> 
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _add_lanes(x: p_double) -> double:
-    return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
+def _add_lanes(lanes: p_double) -> double:
+    for j in range(8):
+        lanes[j] = (lanes[j] + lanes[j + 8]) + (lanes[j + 16] + lanes[j + 24])
+    return ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) + (
+        (lanes[1] + lanes[5]) + (lanes[3] + lanes[7])
+    )
 
 
 def product_sum(a: p_double, b: p_double, c: p_double, n: Py_ssize_t) -> double:
     """Σ a·b·c."""
     b, c = _or_ones(b), _or_ones(c)
-    lanes = cython.declare(double[8])
-    for j in range(8):
-        lanes[j] = 0.0
-    while n >= EIGHT:
-        for j in range(8):
-            lanes[j] += a[j] * b[j] * c[j]
-        a, b, c, n = a + EIGHT, b + EIGHT, c + EIGHT, n - EIGHT
-    for j in range(n):
-        lanes[j] += a[j] * b[j] * c[j]
-    return _add_lanes(lanes)
+    total: double = 0.0
+    if n >= LANES:
+        lanes = cython.declare(double[LANES])
+        for j in range(LANES):
+            lanes[j] = a[j] * b[j] * c[j]
+        for i in range(1, n // LANES):
+            for j in range(i * LANES, (i + 1) * LANES):
+                lanes[j - i * LANES] += a[j] * b[j] * c[j]
+        total = _add_lanes(lanes)
+    for j in range(n - n % LANES, n):
+        total += a[j] * b[j] * c[j]
+    return total
 
 
 def largest(values: p_double, n: Py_ssize_t) -> double:
@@ -246,17 +250,23 @@ def largest(values: p_double, n: Py_ssize_t) -> double:
 @cython.nogil
 @cython.exceptval(check=False)
 def _add_default_row(
-    lane: p_double, y: double, p: double, w: double, pivot: double, weighted: bint
+    sums: p_double,
+    apart: Py_ssize_t,
+    y: double,
+    p: double,
+    w: double,
+    pivot: double,
+    weighted: bint,
 ) -> void:
-    error, deviation = y - p, y - pivot
-    lane[8 * SUM_ABSOLUTE] += math.fabs(w * error)
-    lane[8 * SUM_ERROR] += w * error
-    lane[8 * SUM_SQUARED] += w * error * error
-    lane[8 * SUM_DEVIATION] += w * deviation
-    lane[8 * SUM_SPREAD] += w * deviation * deviation
+    error, deviation, w = y - p, y - pivot, w if weighted else 1.0
+    sums[apart * SUM_ABSOLUTE] += math.fabs(w * error)
+    sums[apart * SUM_ERROR] += w * error
+    sums[apart * SUM_SQUARED] += w * error * error
+    sums[apart * SUM_DEVIATION] += w * deviation
+    sums[apart * SUM_SPREAD] += w * deviation * deviation
     if weighted:
-        lane[8 * SUM_WEIGHT] += w
-        lane[8 * SUM_SHORTFALL] += math.fabs(w - DBL_MIN) - (w - DBL_MIN)  # 0 if w is above 0
+        sums[apart * SUM_WEIGHT] += w
+        sums[apart * SUM_WEIGHTLESS] += 0.0 if w > 0.0 else 1.0
 
 
 @cython.cfunc
@@ -267,19 +277,26 @@ def _default_sums(
     y: p_double, p: p_double, w: p_double, n: Py_ssize_t, out: p_double, weighted: bint
 ) -> void:
     lanes = cython.declare(double[FUSED_LANES])
-    for j in range(8 * (FUSED_SUMS if weighted else SUM_WEIGHT)):
-        lanes[j] = 0.0
-    pivot, left = y[0], n
-    while left >= EIGHT:
-        for j in range(8):
-            _add_default_row(lanes + j, y[j], p[j], w[j] if weighted else 1.0, pivot, weighted)
-        y, p, w, left = y + EIGHT, p + EIGHT, w + EIGHT, left - EIGHT
-    for j in range(left):
-        _add_default_row(lanes + j, y[j], p[j], w[j] if weighted else 1.0, pivot, weighted)
-    for k in range(FUSED_SUMS if weighted else SUM_WEIGHT):
-        out[k] = _add_lanes(lanes + 8 * k)
-    if not weighted:
-        out[SUM_WEIGHT], out[SUM_SHORTFALL] = n, 0.0
+    sums = cython.declare(double[FUSED_SUMS])
+    used, pivot = cython.cast(Py_ssize_t, FUSED_SUMS if weighted else SUM_WEIGHT), y[0]
+    for k in range(FUSED_SUMS):
+        sums[k] = 0.0
+    sums[SUM_WEIGHT] = 0 if weighted else n
+    if n >= 2 * LANES:
+        for j in range(used * LANES):
+            lanes[j] = -0.0  # with +0.0 this would become a slower call to memset
+        while n >= 2 * LANES:
+            for j in range(LANES):
+                for i in range(2):  # two rows for each trip of a lane to memory
+                    at = j + i * LANES
+                    _add_default_row(lanes + j, LANES, y[at], p[at], w[at], pivot, weighted)
+            y, p, w, n = y + 2 * LANES, p + 2 * LANES, w + 2 * LANES, n - 2 * LANES
+        for k in range(used):
+            sums[k] += _add_lanes(lanes + k * LANES)
+    for j in range(n):
+        _add_default_row(sums, 1, y[j], p[j], w[j], pivot, weighted)
+    for k in range(FUSED_SUMS):
+        out[k] = sums[k]
 
 
 def default_sums(y: p_double, p: p_double, w: p_double, n: Py_ssize_t, out: p_double) -> void:

@@ -119,9 +119,9 @@ def scatter_part(argument: p_void, part: Py_ssize_t) -> bint:
     columns: Py_ssize_t = plan.lanes * plan.inputs
     columns += job.columns[columns].data != cython.NULL
     depth = min(
-        248, (stop - start) // job.slot_count, STAGE_BYTES // (8 * columns * job.slot_count)
+        256, (stop - start) // job.slot_count, STAGE_BYTES // (8 * columns * job.slot_count)
     )
-    depth = depth & ~7
+    depth &= ~63 if depth > 64 else ~7
     space, flushing = (
         summaries.open_workspace(plan, job.rows),
         summaries.open_workspace(plan, depth),

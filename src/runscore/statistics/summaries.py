@@ -10,10 +10,10 @@ from cython.cimports.runscore.statistics.definitions import (
     COUNT,
     FUSED_SUMS,
     SUM_DEVIATION,
-    SUM_SHORTFALL,
     SUM_SPREAD,
     SUM_SQUARED,
     SUM_WEIGHT,
+    SUM_WEIGHTLESS,
     WEIGHT,
     Column,
     Kind,
@@ -122,7 +122,7 @@ def _summarise_default(
     offset = sums[SUM_DEVIATION] / weight
     moment = spread - sums[SUM_DEVIATION] * offset
     total = weight + spread + sums[SUM_SQUARED]  # finite only if every input is
-    if not (total - total == 0.0 and sums[SUM_SHORTFALL] == 0.0 and spread <= 8 * moment):
+    if not (total - total == 0.0 and sums[SUM_WEIGHTLESS] == 0.0 and spread <= 8 * moment):
         return False
     summary, at = space.summary, space.plan.fused
     summary[COUNT], summary[WEIGHT] = n, weight
@@ -139,8 +139,8 @@ def _summarise_default(
 def _summarise(space: pointer[Workspace], lane: p_double, w: p_double, n: Py_ssize_t) -> bint:
     """Summarise the rows in the input registers. Sketches take theirs straight into the lane.
 
-    Deviations are first taken from the heaviest row, which carries at least 1/512 of the weight
-    and so lies within √512 standard deviations of the mean, and then from the mean itself.
+    Deviations are first taken from the heaviest row, which carries at least 1/1024 of the weight
+    and so lies within 32 standard deviations of the mean, and then from the mean itself.
     """
     plan, summary, stride = space.plan, space.summary, space.stride
     loops.run(plan.terms.steps, plan.terms.length, space.registers, stride, n)
