@@ -14,6 +14,7 @@ from runscore.edges.cli import options
 from runscore.edges.cli.delivery import Delivery, refuse_overwriting, with_delivery
 from runscore.edges.scoring.columns import Columns
 from runscore.edges.scoring.job import Job
+from runscore.edges.scoring.notation import Notation
 from runscore.edges.scoring.paths import list_files
 from runscore.support.extras import require_extra
 from runscore.wrappers.timeline import Every
@@ -47,6 +48,7 @@ from runscore.wrappers.timeline import Every
 @click.option(
     "--decimal", type=click.Choice(".,"), default=".", help="The decimal mark in text files."
 )
+@click.option("--thousands", metavar="MARK", help="What separates thousands in text files.")
 @click.option("--encoding", metavar="NAME", default="utf-8", help="Such as cp1252 or utf-16.")
 @click.option("--time-format", metavar="FORMAT", help="For other times, such as %d/%m/%Y.")
 @with_delivery
@@ -96,7 +98,7 @@ def score(
         template._blueprint, y_true, y_pred, w=weight, t=time, key=by, block=block
     )
     with _progress_bar() as progress:
-        accumulator = score_files(inputs, Job(template, columns, **notation), progress)
+        accumulator = score_files(inputs, Job(template, columns, Notation(**notation)), progress)
     delivery.deliver(accumulator)
 
 

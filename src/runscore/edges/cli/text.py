@@ -2,6 +2,8 @@
 
 import re
 
+# Control codes, what breaks or reorders a line, and what cannot be encoded.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
@@ -12,9 +14,7 @@ def printable(text: str) -> str:
     >>> print(printable("café\x1b[2J\n"))
     café\x1b[2J\n
     """
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def inert(text: str) -> str:

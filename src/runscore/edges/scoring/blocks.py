@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import BinaryIO, NamedTuple
+from io import BufferedReader
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,16 +25,17 @@ class Block(NamedTuple):
     data: bytes
     lines: range
     """The numbers of its lines in the file."""
-    closed: bool = True
+    closed: bool
     """Whether its quotes come in pairs."""
+    is_last: bool
 
     def after(self, lines: list[bytes]) -> Block:
         """The block without its first lines."""
         numbers = range(self.lines.start + len(lines), self.lines.stop)
-        return Block(self.data[sum(map(len, lines)) :], numbers, self.closed)
+        return self._replace(data=self.data[sum(map(len, lines)) :], lines=numbers)
 
 
-def read_blocks(stream: BinaryIO, origin: str, quoted: bool) -> Iterator[Block]:
+def read_blocks(stream: BufferedReader, origin: str, quoted: bool) -> Iterator[Block]:
     """Where cells may be `quoted`, a block goes on to the line that closes an open quote."""
     first = 1
     while data := stream.read(BLOCK_BYTES):
@@ -50,7 +52,7 @@ def read_blocks(stream: BinaryIO, origin: str, quoted: bool) -> Iterator[Block]:
                 break
         data = b"".join(parts)
         lines = range(first, first + _count(data, b"\n") + (not data.endswith(b"\n")))
-        yield Block(data, lines, quotes % 2 == 0)
+        yield Block(data, lines, quotes % 2 == 0, not stream.peek(1))
         first = lines.stop
 
 

@@ -8,6 +8,7 @@ after the 12th.
 from __future__ import annotations
 
 import json
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -15,20 +16,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from runscore.edges.scoring.job import BadCell
-
-LABEL = pa.dictionary(pa.int32(), pa.string())
+from runscore.edges.scoring.notation import BadCell, Notation
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 _NUMBER = rf"^[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
 _OTHER_NUMBER = rf"^[^\pL\d]*\d+([.,'’\pZ]\d{{2,3}})*([.,]\d*)?{_EXPONENT}[^\pL\d]*$"
 _OTHER_DATE = r"\d[/.-](\d+|\pL{3,})[/.-]\d|\d,? \pL{3,}\.?,? \d|\pL{3,}\.? \d+,? \d|^\d+[/-]\d+$"
-_NUMBER_ADVICE = {
-    ".": "which is not a plain number. For decimal commas give --decimal , (decimal=','); "
-    "separators of thousands and units are not read",
-    ",": "which is not a plain number with a decimal comma; "
-    "separators of thousands and units are not read",
-}
+_UNTIDY = r"^$|^ | $|[^ -~]"
+_SEPARATORS = {".": r"\.", ",": ",", "'": "['’]", " ": r"\pZ"}
+_NUMBER_ADVICE = (
+    "which is not a plain number: say how it is written with --decimal (decimal=) "
+    "and --thousands (thousands=), and leave out any unit"
+)
 _DATE_ADVICE = (
     "which is not an ISO 8601 time: say how it is written with --time-format (time_format=), "
     "such as %d/%m/%Y or %m/%d/%Y"
@@ -37,24 +36,36 @@ _DIGITS_ADVICE = (
     "which may be a date or seconds since 1970: "
     "say which with --time-format (time_format=) %Y%m%d or %s"
 )
+_SERIAL_ADVICE = (
+    "which may be a spreadsheet's number for a day: save the column as dates, "
+    "or give --time-format (time_format=) %s if it counts seconds since 1970"
+)
 
 
-def numbers(column: Any, decimal: str | None) -> Any:
-    """A column that NumPy converts quickly. Text is read only where `decimal` says how."""
+def numbers(column: Any, notation: Notation | None) -> Any:
+    """A column that NumPy converts quickly. Text is read only in a given notation."""
     column = _decoded(_as_arrow(column))
     if pa.types.is_decimal(column.type):  # the direct cast does not round correctly
         return column.cast(pa.string()).cast(pa.float64())
     if pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
         return column.cast(pa.float64())
-    if decimal is None or not _is_text(column):
+    if notation is None or not _is_text(column):
         return column
     text = written = pc.utf8_trim_whitespace(column)
-    if decimal == ",":  # a point then separates thousands, and must not pass for a decimal one
+    if notation.thousands:
+        mark, point = _SEPARATORS[notation.thousands], _SEPARATORS[notation.decimal]
+        grouped = pc.match_substring_regex(
+            text, rf"^[+-]?\d+({mark}\d\d)*({mark}\d{{3}})+({point}|$)"
+        )
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, mark, ""), text)
+    if (
+        notation.decimal == ","
+    ):  # a point then separates thousands, and must not pass for a decimal one
         text = pc.replace_substring(pc.replace_substring(text, ".", " "), ",", ".")
     for word, value in [("true", "1"), ("false", "0")]:
         text = pc.if_else(pc.equal(pc.ascii_lower(text), word), value, text)
     valid = pc.match_substring_regex(text, _NUMBER)
-    _refuse(pc.if_else(valid, None, written), _OTHER_NUMBER, _NUMBER_ADVICE[decimal])
+    _refuse(pc.if_else(valid, None, written), _OTHER_NUMBER, _NUMBER_ADVICE)
     return pc.if_else(valid, text, None).cast(pa.float64())
 
 
@@ -77,16 +88,28 @@ def times(column: Any, time_format: str | None) -> Any:
     if pa.types.is_timestamp(column.type):
         return column
     seconds = numbers(column, None)
-    if time_format is None and _are_dates(seconds):
-        raise BadCell(pc.index(seconds.is_valid(), True).as_py(), _DIGITS_ADVICE)
+    if time_format is None and (doubt := _doubt(seconds)):
+        raise BadCell(pc.index(seconds.is_valid(), True).as_py(), doubt)
     return seconds
 
 
 def labels(column: Any) -> Any:
-    """Keys from text: without padding, and None where the cell is empty."""
+    """Keys from text, without padding and with accents composed. An empty one is None."""
+    if isinstance(column, list):
+        return [_label(each) if isinstance(each, str) else each for each in column]
+    if not (_is_text(column) or pa.types.is_dictionary(column.type)):
+        return column
     coded = column.dictionary_encode()
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
-    return pa.DictionaryArray.from_arrays(coded.indices, _trimmed(coded.dictionary), safe=False)
+    distinct = coded.dictionary
+    if not pc.any(pc.match_substring_regex(distinct, _UNTIDY)).as_py():
+        return coded
+    tidy = pa.array(labels(distinct.to_pylist()), pa.string())
+    return pa.DictionaryArray.from_arrays(coded.indices, tidy)
+
+
+def _label(text: str) -> str | None:
+    return unicodedata.normalize("NFC", text.strip()) or None
 
 
 def _as_arrow(column: Any) -> Any:
@@ -118,13 +141,18 @@ def _refuse(text: Any, pattern: str, reason: str) -> None:
         raise BadCell(row, reason)
 
 
-def _are_dates(seconds: Any) -> bool:
-    """Whether all the numbers would also pass for dates such as 20240131."""
+def _doubt(seconds: Any) -> str | None:
+    """Why the numbers may be dates, which as seconds would all fall in 1970."""
     low, high = pc.min_max(seconds).as_py().values()
-    if not isinstance(low, int | float) or not 1900_01_01 <= low <= high <= 2261_12_31:
-        return False
-    days = pc.unique(seconds).drop_null().to_pylist()
-    return all(day % 1 == 0 and _parse_time(f"{day:.0f}", "%Y%m%d") for day in days)
+    if not isinstance(low, int | float):
+        return None
+    if 30_000 <= low <= high <= 60_000:  # days from 1982 to 2064
+        return _SERIAL_ADVICE
+    if 1900_01_01 <= low <= high <= 2261_12_31:
+        days = pc.unique(seconds).drop_null().to_pylist()
+        if all(day % 1 == 0 and _parse_time(f"{day:.0f}", "%Y%m%d") for day in days):
+            return _DIGITS_ADVICE
+    return None
 
 
 def _each_time(text: Any, time_format: str | None) -> Any:

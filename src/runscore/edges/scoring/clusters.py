@@ -87,7 +87,8 @@ def _as_spark_row(accumulator: Any) -> Any:
     import pyarrow as pa
     from pyspark import cloudpickle
 
-    return pa.record_batch({"part": [_task_number()], "state": [cloudpickle.dumps(accumulator)]})
+    state = cloudpickle.dumps(accumulator)  # type: ignore[no-untyped-call]
+    return pa.record_batch({"part": [_task_number()], "state": [state]})
 
 
 def _task_number() -> int:

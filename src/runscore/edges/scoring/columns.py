@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 from runscore.metrics.blueprint import Blueprint
 
@@ -95,7 +96,7 @@ def names_in(given: Any) -> tuple[Any, ...]:
 
 def plain(name: Any) -> str:
     """A column's name without its letter case, padding and byte-order mark."""
-    return " ".join(str(name).replace("\ufeff", "").split()).casefold()
+    return " ".join(normalize("NFC", str(name)).replace("\ufeff", "").split()).casefold()
 
 
 def _listed(header: Iterable[Any]) -> str:

@@ -11,32 +11,31 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial, reduce
-from itertools import chain, islice
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from runscore.edges.scoring import cells
 from runscore.edges.scoring.blocks import ENCODING_ADVICE, LONGEST_ROW, Block, parse_ahead
 from runscore.edges.scoring.columns import plain
+from runscore.edges.scoring.header import (
+    JOINED_ADVICE,
+    NUMBER,
+    UNDECODED,
+    Header,
+    decode,
+    find_header,
+)
 from runscore.edges.scoring.job import SKIP_ADVICE, Job, Piece
 
-DELIMITERS = ",;\t|"
-MOST_TITLE_ROWS = 100
 HEADER_BYTES = 1 << 20
+_LABEL = pa.dictionary(pa.int32(), pa.string())
 _EMPTY_ROW = re.compile(rb'\n[\s",;|]*\n')
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
-_NUMBER = re.compile(r"\s*[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?\s*")
-
-
-class Header(NamedTuple):
-    names: list[str]
-    delimiter: str
-    last_line: int
+_TOTALS = re.compile(rb'[\s",;|]*+((?:grand )?totals?|sum):?"?[,;|\t]', re.IGNORECASE)
 
 
 def read_delimited(
@@ -46,150 +45,124 @@ def read_delimited(
         csv.field_size_limit(LONGEST_ROW)
     lines = first.data[:HEADER_BYTES].splitlines(keepends=True)
     needed = {plain(name) for name in job.columns.of() if name not in optional}
-    header = _find_header(lines, needed, origin)
+    header = find_header(lines, needed, origin)
     found = job.columns.find(header.names, origin, optional)
     places = {name: header.names.index(spelled) for name, spelled in found.items()}
-    reader = _Reader(origin, job, header, places)
+    reader = _Reader(f"{origin}, line", job, header, places)
     return parse_ahead(reader.parse, chain([first.after(lines[: header.last_line])], others))
 
 
-def _decode(data: bytes) -> str:
-    """Bytes that are not UTF-8 are kept: they do no harm in a column that is not read."""
-    return data.decode("utf-8", "surrogateescape")
-
-
-def _find_header(lines: list[bytes], needed: set[str], origin: str) -> Header:
-    """The first row that holds the needed names, or else the one that comes closest."""
-    seen = []
-    for delimiter in DELIMITERS:
-        rows = csv.reader(map(_decode, lines), delimiter=delimiter, skipinitialspace=True)
-        data_line = 0
-        for row in islice(rows, MOST_TITLE_ROWS + 1):
-            seen.append(Header(row, delimiter, rows.line_num))
-            if needed <= set(map(plain, row)):
-                if data_line:
-                    raise ValueError(
-                        f"{origin}, line {data_line}: there are numbers above line "
-                        f"{rows.line_num}, the first to name all the columns. "
-                        "Are two files joined? Score them as two"
-                    )
-                return seen[-1]
-            if not data_line and sum(map(bool, map(_NUMBER.fullmatch, row))) > 1:
-                data_line = rows.line_num
-
-    def likeness(header: Header) -> tuple[int, int]:
-        names = set(map(plain, header.names))
-        return len(needed & names), sum(bool(name) and not name[0].isdigit() for name in names)
-
-    closest = max(seen, key=likeness, default=Header([], ",", 0))
-    if _UNDECODED.search("".join(closest.names)):
-        raise ValueError(f"{origin} {ENCODING_ADVICE}")
-    return closest
+def _totals_line(block: Block) -> int | None:
+    """The line of a spreadsheet's totals: the last, with a label that no other row has."""
+    if not block.is_last:
+        return None
+    above, _, last = block.data.rstrip(b' \t\r\n",;|').rpartition(b"\n")
+    label = _TOTALS.match(last)
+    if label and above and label[1] not in above:
+        return block.lines.start + above.count(b"\n") + 1
+    return None
 
 
 @dataclass(frozen=True)
 class _Reader:
-    origin: str
+    place: str
     job: Job
     header: Header
-    places: dict[Any, int]
+    fields: dict[Any, int]
     """Each wanted column's place in a row."""
 
     def parse(self, block: Block) -> Piece:
-        if block.closed:
+        strictly = partial(self._read_strictly, block)
+        if block.closed and _totals_line(block) is None:
             with suppress(pa.ArrowInvalid):
                 table = self._read_typed(block.data)
-                if len(table) == len(block.lines) and not self._may_have_empty_row(table, block):
-                    columns = {name: table[str(place)] for name, place in self.places.items()}
-                    piece = self._piece(columns, block.lines)
-                    return replace(piece, as_written=partial(self._read_strictly, block))
-        return self._read_strictly(block)
+                if len(table) == len(block.lines) and not _may_have_empty_row(table, block.data):
+                    columns = {name: table[str(field)] for name, field in self.fields.items()}
+                    return Piece(columns, self.place, block.lines, True, strictly)
+        return strictly()
 
-    def _piece(self, columns: dict[Any, Any], lines: Any) -> Piece:
-        keys = {
-            name: cells.labels(columns[name]) for name in self.job.columns.labels & columns.keys()
-        }
-        return Piece(columns | keys, f"{self.origin}, line", lines, is_text=True)
+    @cached_property
+    def _types(self) -> dict[str, Any]:
+        """By each field's number. One that is needed as more than a number stays text."""
+        numbers, labels = self.job.columns.numbers, self.job.columns.labels
+        types = {str(field): pa.float64() for field in self.fields.values()}
+        for name, field in self.fields.items():
+            if name not in numbers:
+                types[str(field)] = _LABEL if name in labels else pa.string()
+        return types
 
     def _read_typed(self, data: bytes) -> Any:
-        wanted = self.job.columns
-        kinds = dict.fromkeys(wanted.numbers, pa.float64()) | dict.fromkeys(
-            wanted.labels, cells.LABEL
-        )
-        types: dict[str, Any] = {}
-        for name, place in self.places.items():
-            kind = kinds.get(name, pa.string())
-            types[str(place)] = kind if types.get(str(place), kind) == kind else pa.string()
+        names = list(map(str, range(len(self.header.names))))
         return pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=len(data) + 1,
-                column_names=list(map(str, range(len(self.header.names)))),
+                use_threads=False, block_size=len(data) + 1, column_names=names
             ),
             pyarrow.csv.ParseOptions(delimiter=self.header.delimiter),
             pyarrow.csv.ConvertOptions(
-                include_columns=list(types), column_types=types, decimal_point=self.job.decimal
+                include_columns=list(self._types),
+                column_types=self._types,
+                decimal_point=self.job.notation.decimal,
             ),
         )
 
-    @staticmethod
-    def _may_have_empty_row(table: Any, block: Block) -> bool:
-        """Arrow takes a spreadsheet's `,,` for a row of missing values."""
-        numeric = [column for column in table.columns if column.type == pa.float64()]
-        if not all(column.null_count for column in numeric):
-            return False
-        if numeric and not pc.any(reduce(pc.and_, map(pc.is_null, numeric))).as_py():
-            return False
-        return bool(_EMPTY_ROW.search(b"\n" + block.data + b"\n" * (block.data[-1:] != b"\n")))
-
     def _read_strictly(self, block: Block) -> Piece:
-        numbered = list(self._rows(block))
-        lines, columns = [line for line, _ in numbered], {}
-        for name, place in self.places.items():
-            values = [row[place] for _, row in numbered]
-            try:
-                columns[name] = pa.array(values, pa.string())
-            except UnicodeEncodeError:
-                line = next(line for line, row in numbered if _UNDECODED.search(row[place]))
-                raise ValueError(
-                    f"{self.origin}, line {line}: column {name!r} {ENCODING_ADVICE}"
-                ) from None
-        return self._piece(columns, lines)
+        lines, columns = [], {name: list[str]() for name in self.fields}
+        targets = [(columns[name].append, field) for name, field in self.fields.items()]
+        for line, row in self._rows(block):
+            lines.append(line)
+            for append, field in targets:
+                append(row[field])
+        text = {name: self._as_text(name, cells, lines) for name, cells in columns.items()}
+        return Piece(text, self.place, lines, is_text=True)
+
+    def _as_text(self, name: Any, cells: list[str], lines: list[int]) -> Any:
+        try:
+            return pa.array(cells, pa.string())
+        except UnicodeEncodeError:
+            row = next(row for row, cell in enumerate(cells) if UNDECODED.search(cell))
+            message = f"{self.place} {lines[row]}: column {name!r} {ENCODING_ADVICE}"
+            raise ValueError(message) from None
 
     def _rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
-        """Each row of data, with its line. A misshapen one that is to be skipped has no values."""
-        text = io.StringIO(_decode(block.data), newline="")
+        """Each row of data, with its line. Empty rows and repeats of the header are not data."""
+        text = io.StringIO(decode(block.data), newline="")
         rows = csv.reader(text, delimiter=self.header.delimiter, strict=True)
-        names = list(map(plain, self.header.names))
-        wanted = {names[place] for place in self.places.values()}
-        numeric, line = next(iter(self.places.values()), 0), block.lines.start
+        names, target = list(map(plain, self.header.names)), next(iter(self.fields.values()), 0)
+        line, totals = block.lines.start, _totals_line(block)
         try:
             for row in rows:
-                if (
-                    len(row) == len(names)
-                    and row[numeric][-1:].isdigit()
-                    and not row[numeric][0].isalpha()
-                ):
+                if line == totals:
+                    yield line, self._skipped(row, line, "looks like a row of totals")
+                elif len(row) == len(names) and NUMBER.fullmatch(row[target]):
                     yield line, row
-                elif any(spelled := list(map(plain, row))) and spelled != names:
-                    yield line, self._checked(row, line, wanted <= set(spelled))
+                elif any(words := list(map(plain, row))) and words != names:
+                    if names[target] and names[target] in words:
+                        raise ValueError(
+                            f"{self.place} {line}: a second header, unlike the first. "
+                            + JOINED_ADVICE
+                        )
+                    problem = f"has {len(row)} fields, but the header has {len(names)}"
+                    yield line, row if len(row) == len(names) else self._skipped(row, line, problem)
                 line = block.lines.start + rows.line_num
         except csv.Error as error:
             raise ValueError(
-                f"{self.origin}, line {line}: a quote is not closed where it should be ({error})"
+                f"{self.place} {line}: a quote is not closed where it should be ({error})"
             ) from None
 
-    def _checked(self, row: list[str], line: int, is_header: bool) -> list[str]:
-        width = len(self.header.names)
-        if is_header:
-            raise ValueError(
-                f"{self.origin}, line {line}: a second header, unlike the first. "
-                "Are two files joined? Score them as two"
-            )
-        if len(row) != width and not self.job.skips:
-            raise ValueError(
-                f"{self.origin}, line {line}: {self.header.delimiter.join(row)!r:.80} has "
-                f"{len(row)} fields, but the header has {width}. {SKIP_ADVICE}"
-            )
-        return row if len(row) == width else [""] * width
+    def _skipped(self, row: list[str], line: int, problem: str) -> list[str]:
+        """A row with no values, which is counted as invalid, in place of one that is unusable."""
+        if not self.job.skips:
+            written = self.header.delimiter.join(row)
+            raise ValueError(f"{self.place} {line}: {written!r:.80} {problem}. {SKIP_ADVICE}")
+        return [""] * len(self.header.names)
+
+
+def _may_have_empty_row(table: Any, data: bytes) -> bool:
+    """Arrow takes a spreadsheet's `,,` for a row of missing values."""
+    numeric = [column for column in table.columns if column.type == pa.float64()]
+    if not all(column.null_count for column in numeric):
+        return False
+    if numeric and not pc.any(reduce(pc.and_, map(pc.is_null, numeric))).as_py():
+        return False
+    return bool(_EMPTY_ROW.search(b"\n" + data.removesuffix(b"\n") + b"\n"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import closing, nullcontext
@@ -26,7 +27,7 @@ from runscore.edges.scoring.tables import pieces_of_batches
 from runscore.metrics.accumulator import Accumulator
 
 # Standard input and the parts of a Hive table have no suffix, so the first bytes tell the format.
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -106,12 +107,16 @@ def _read_text(
     for signature, compression in _COMPRESSIONS.items():
         if file.peek(4).startswith(signature):
             stream = io.BufferedReader(pa.CompressedInputStream(file, compression))
-    if codecs.lookup(job.encoding).name != "utf-8":
+    if codecs.lookup(job.notation.encoding).name != "utf-8":
         source = pa.PythonFile(stream, "r")
-        stream = io.BufferedReader(pa.transcoding_input_stream(source, job.encoding, "utf-8"))
+        stream = io.BufferedReader(
+            pa.transcoding_input_stream(source, job.notation.encoding, "utf-8")
+        )
     if stream.peek(3).startswith(codecs.BOM_UTF8):
         stream.read(3)
-    is_json = stream.peek(1).lstrip().startswith((b"{", b"[{", b"[\n", b"[\r"))
+    if re.match(rb"\s*\[\s*\{", stream.peek(1)):
+        raise ValueError(f"{origin} is a JSON array, not JSON Lines: jq -c '.[]' converts it")
+    is_json = stream.peek(1).lstrip().startswith(b"{")
     blocks = read_blocks(stream, origin, quoted=not is_json)
     if (first := next(blocks, None)) is None:
         raise ValueError(f"{origin} is empty")

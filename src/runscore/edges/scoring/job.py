@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from runscore.edges.scoring.columns import Columns
+from runscore.edges.scoring.notation import BadCell, Notation
 from runscore.inputs.numbers import as_numbers, library_of
 from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.intake import InvalidRow
@@ -32,13 +33,11 @@ class Piece:
     """Reads the same rows again without converting them, to quote a bad one."""
 
     def cite(self, row: int, names: Sequence[Any]) -> str:
-        if self.as_written is not None:
-            written = self.as_written()
-            return Piece(self.columns | written.columns, self.place, written.numbers).cite(
-                row, names
-            )
-        cells = (f"column {name!r} is {_quote(self.columns[name], row)}" for name in names)
-        return f"{self.place} {self.numbers[row]}: {' and '.join(cells)}"
+        """A row's place, and what it holds in these columns."""
+        written = self.as_written() if self.as_written else self
+        columns = self.columns | written.columns  # a partition's column is in no line
+        cells = (f"column {name!r} is {_quote(columns[name], row)}" for name in names)
+        return f"{self.place} {written.numbers[row]}: {' and '.join(cells)}"
 
 
 def _quote(column: Any, row: int) -> str:
@@ -49,31 +48,13 @@ def _quote(column: Any, row: int) -> str:
     return f"{value!r:.80}" if isinstance(value, str) else f"{value!s:.80}"
 
 
-class BadCell(ValueError):
-    """A cell that is refused even where invalid rows are skipped, since it may hold a value."""
-
-    def __init__(self, row: int, reason: str) -> None:
-        super().__init__(row, reason)
-        self.row, self.reason = row, reason
-
-
 @dataclass(frozen=True)
 class Job:
     """What to compute from which columns, and how the source writes its values."""
 
     template: Accumulator
     columns: Columns
-    decimal: str = "."
-    encoding: str = "utf-8"
-    time_format: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (".", ","):
-            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r:.80}")
-        try:
-            "a".encode(self.encoding)
-        except LookupError:
-            raise ValueError(f"there is no text encoding {self.encoding!r:.80}") from None
+    notation: Notation
 
     @property
     def skips(self) -> bool:
@@ -103,15 +84,15 @@ class Job:
     def _column(self, role: str, name: Any, piece: Piece) -> Any:
         column = piece.columns[name]
         if role in ("key", "block"):
-            return column
+            return _cells().labels(column) if piece.is_text else column
         try:
             if role != "t":
                 if piece.is_text or library_of(column) == "pyarrow":
-                    column = _cells().numbers(column, self.decimal if piece.is_text else None)
+                    column = _cells().numbers(column, self.notation if piece.is_text else None)
                 return as_numbers(column, f"column {name!r}")
             if "date" in str(getattr(column, "dtype", "")).lower():
                 return column  # a data frame's own times, which need no pyarrow
-            return _cells().times(column, self.time_format)
+            return _cells().times(column, self.notation.time_format)
         except BadCell as error:
             raise ValueError(f"{piece.cite(error.row, [name])}, {error.reason}") from None
         except TypeError as error:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 from runscore.edges.scoring.clusters import score_dask, score_spark
 from runscore.edges.scoring.columns import Columns, names_in
 from runscore.edges.scoring.job import Job
+from runscore.edges.scoring.notation import Notation
 from runscore.edges.scoring.tables import score_table
 from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.settings import template_spec
@@ -32,6 +33,7 @@ def score(
     key: Names = None,
     block: Names = None,
     decimal: str = ".",
+    thousands: str | None = None,
     encoding: str = "utf-8",
     time_format: str | None = None,
 ) -> Template:
@@ -45,7 +47,8 @@ def score(
     if there is one, and compared if `y_pred` names two models. `key` and `block` may name several
     columns, as do `y_true` and `y_pred` for `PerOutput`.
 
-    `decimal`, `encoding` and `time_format` (as for `strptime`) say how text is written.
+    `decimal`, `thousands`, `encoding` and `time_format` (as for `strptime`) say how text is
+    written.
 
     >>> import pandas as pd
     >>> from runscore import MAE
@@ -57,7 +60,8 @@ def score(
         raise TypeError(f"metric must be an accumulator, such as MAE(), not {metric!r:.80}")
     template_spec(template)  # refuses one that holds rows, which the result would lack
     columns = Columns.named(template._blueprint, y_true, y_pred, w=w, t=t, key=key, block=block)
-    filled: Template = _run(source, Job(template, columns, decimal, encoding, time_format))
+    notation = Notation(decimal, thousands, encoding, time_format)
+    filled: Template = _run(source, Job(template, columns, notation))
     return filled
 
 
