@@ -14,11 +14,13 @@ from runscore.statistics.expressions import (
     Expression,
     count,
     covariance,
+    deviance,
     e,
     largest,
     maximum,
     mean,
     minimum,
+    null_deviance,
     p,
     quantile,
     smallest,
@@ -419,7 +421,7 @@ class RMSSE(_Scaled):
 def _mean_deviance(power: float) -> Expression:
     if not (-inf < power <= 0 or 1 <= power < inf):
         raise ValueError(f"power must be finite, and at most 0 or at least 1, not {power!r}")
-    return mean(numerics.deviance(y, p, power).named(f"deviance({power})") if power else e**2)
+    return mean(deviance(y, p, power) if power else e**2)
 
 
 def _tweedie_domain(power: float) -> list[Expression]:
@@ -489,8 +491,9 @@ class D2Tweedie(Metric):
 
     def formula(self) -> Expression:
         loss = _mean_deviance(self.power)
-        null = mean(numerics.deviance(y, 1, self.power)) - numerics.deviance(mean(y), 1, self.power)
-        return _explained(loss, where(variance(y), null, 0) if self.power else variance(y))
+        null = null_deviance(y, self.power) if self.power else variance(y)
+        # Targets may be negative below power 0, but their mean must be a valid prediction.
+        return _explained(loss, where(mean(y) > 0, null, nan) if self.power < 0 else null)
 
     def domain(self) -> list[Expression]:
         return _tweedie_domain(self.power)

@@ -1,6 +1,5 @@
 """Expressions for the catalogue that the textbook writes in a form that cancels or overflows."""
 
-import sys
 from math import nan
 
 from runscore.statistics.expressions import (
@@ -9,8 +8,6 @@ from runscore.statistics.expressions import (
     covariance,
     e,
     expm1,
-    expression,
-    log,
     log1p,
     maximum,
     minimum,
@@ -50,19 +47,3 @@ def log_cosh() -> Expression:
     curved = minimum(abs(e), 20)
     u = expm1(curved)
     return (log1p(u**2 / (2 * u + 2)) + (abs(e) - curved)).named("log_cosh")
-
-
-def deviance(target: Expression, centre: Operand, power: float) -> Expression:
-    centre = expression(centre)
-    if power == 0:
-        return (target - centre) ** 2
-    a, t, r = 2 - power, target / centre, (target - centre) / centre
-    logarithm = log(maximum(t, sys.float_info.min if 0.5 <= a <= 1 else 0))
-    c = a - 1 if a >= 0.5 else a
-    box_cox = expm1(c * logarithm) / c if c else logarithm
-    far = (t * box_cox - (t - 1)) * (2 / a) if a >= 0.5 else (box_cox - (t - 1)) * (2 / (a - 1))
-    near = expression(1)
-    for k in range(7, 1, -1):
-        near = 1 + near * r * ((a - k) / (k + 1))
-    shape = where(abs(r) < 2**-6 / max(1, abs(a)), near * r**2, far)
-    return shape if a == 0 else shape * (centre if a == 1 else centre**a)

@@ -19,6 +19,7 @@ from cython.cimports.runscore.statistics.definitions import (
     Plan,
     Sketch,
 )
+from cython.cimports.runscore.statistics.deviance import unit_deviance
 
 
 def accumulate(total: p_double, high: double, low: double) -> void:
@@ -49,6 +50,23 @@ def _pool(centre: p_double, high: double, low: double, share: double, outweighed
         centre[0], centre[1], share = high, low, -share
     accumulate(centre, gap * share, 0.0)
     return gap
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _pool_deviance(
+    own: p_double, high: double, low: double, before: double, weight: double, power: double
+) -> void:
+    """A null deviance is two pairs: the sum, and the mean that it is taken from.
+
+    As with a variance, each set adds its weight times the deviance of its mean from the pooled one.
+    """
+    old, total = own[2], before + weight
+    gap = _pool(own + 2, high, low, min(before, weight) / total, weight > before)
+    if before:
+        accumulate(own, before * unit_deviance(old, own[2], -gap * (weight / total), power), 0.0)
+        accumulate(own, weight * unit_deviance(high, own[2], gap * (before / total), power), 0.0)
 
 
 def sketch_at(word: p_double) -> pointer[pointer[Sketch]]:
@@ -113,6 +131,13 @@ def _join(
             between = gaps[statistic.first] * pull * gaps[statistic.second]
             accumulate(own, between, 0.0)
             if not one_row:
+                accumulate(own, theirs[0], theirs[1])
+        elif statistic.kind == Kind.NULL_DEVIANCE:
+            power = plan.terms.registers[statistic.second]
+            if one_row:
+                _pool_deviance(own, theirs[0], 0.0, before, weight, power)
+            else:
+                _pool_deviance(own, theirs[2], theirs[3], before, weight, power)
                 accumulate(own, theirs[0], theirs[1])
         elif statistic.kind == Kind.LARGEST:
             if not rows_before or theirs[0] > own[0] or theirs[0] != theirs[0]:
@@ -180,7 +205,7 @@ def scale(plan: pointer[Plan], cell: p_double, factor: double, exponent: cython.
             _clear_lane(plan, lane)
         for j in range(plan.statistic_count):
             statistic = plan.statistics + j
-            if statistic.kind in (Kind.SUM, Kind.COMOMENT):
+            if statistic.kind in (Kind.SUM, Kind.COMOMENT, Kind.NULL_DEVIANCE):
                 _scale_pair(lane + statistic.at, factor, exponent)
             elif statistic.kind == Kind.SKETCH:
                 held = sketch_at(lane + statistic.at)[0]
@@ -236,7 +261,7 @@ def read(plan: pointer[Plan], cell: p_double, registers: p_double, out: p_double
     for i in range(plan.load_count):
         load = plan.loads + i
         lane = cell + 1 + load.lane * plan.lane_width
-        if load.kind in (Kind.SUM, Kind.COMOMENT):
+        if load.kind in (Kind.SUM, Kind.COMOMENT, Kind.NULL_DEVIANCE):
             registers[load.out] = lane[load.at] / lane[WEIGHT]
         elif load.kind == Kind.TALLY:
             registers[load.out] = lane[load.at]

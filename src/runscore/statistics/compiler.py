@@ -12,7 +12,7 @@ from runscore.statistics.expressions import STATISTICS, Expression, e, y
 
 MOST_CENTRES = 64
 LANE_HEADER = 3  # the count, and the weight's pair
-_WIDTHS = {"sum": 2, "centre": 2, "comoment": 2, "largest": 1, "sketch": 1}
+_WIDTHS = {"sum": 2, "centre": 2, "comoment": 2, "null_deviance": 4, "largest": 1, "sketch": 1}
 
 
 class Rule(NamedTuple):
@@ -168,6 +168,10 @@ class Compilation:
             kept.signless = first == second
             return kept
         term = self.terms.register(x)
+        if node.op == "null_deviance":
+            kept = self._keep(repr(node), node.op, term, 0, self.terms.register(node.arguments[1]))
+            kept.signless = True
+            return kept
         if node.op == "quantile":
             kept = self._keep(f"sketch({x}, {52 - node.value})", "sketch", term, node.value)
         else:

@@ -3,10 +3,10 @@ from runscore.support.structs cimport Index
 
 cpdef enum Op:
     ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE
-    NEGATIVE, ABSOLUTE, SQRT, LOG, LOG1P, EXP, EXPM1
+    NEGATIVE, ABSOLUTE, SQRT, LOG, LOG1P, EXP, EXPM1, DEVIANCE
 
 cpdef enum Kind:
-    SUM, CENTRE, COMOMENT, LARGEST, SKETCH, TALLY
+    SUM, CENTRE, COMOMENT, NULL_DEVIANCE, LARGEST, SKETCH, TALLY
 
 cdef enum:
     BLOCK = 1024        # rows summed plainly before a compensated addition
@@ -33,7 +33,8 @@ cdef struct Statistic:
     int kind
     int at              # its offset in a lane
     int term            # the register it takes
-    int first, second   # a centre's number, a co-moment's two centres, a sketch's dropped bits
+    int first, second   # a centre's number, a co-moment's two centres, a sketch's dropped bits,
+                        # or in `second` the register of a null deviance's power
 
 cdef struct Load:       # brings one statistic of a cell into a formula's register
     int kind, out, lane, at, dropped_bits, quantile
@@ -50,6 +51,7 @@ cdef struct Plan:
     int inputs          # columns of a lane: y_true, y_pred, then users' own terms
     int lanes, lane_width, width
     bint sketched
+    bint pivots         # whether a statistic takes deviations from a mean
 
 cdef struct Row:
     double* values      # each lane's inputs

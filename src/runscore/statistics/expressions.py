@@ -27,7 +27,9 @@ _SYMBOLS = {
     "less_equal": "<=",
     "equal": "==",
 }
-STATISTICS = frozenset({"mean", "covariance", "largest", "quantile", "count", "weight"})
+STATISTICS = frozenset(
+    {"mean", "covariance", "null_deviance", "largest", "quantile", "count", "weight"}
+)
 FINEST_ACCURACY = 1e-6
 
 
@@ -205,6 +207,11 @@ def expm1(x: Operand) -> Expression:
     return _call("expm1", x)
 
 
+def deviance(target: Operand, prediction: Operand, power: float) -> Expression:
+    """The Tweedie unit deviance, for arguments in its domain and a power that is not 0."""
+    return _call("deviance", target, prediction, power)
+
+
 def mean(x: Operand) -> Expression:
     """Σw·x / Σw."""
     return _call("mean", x)
@@ -218,6 +225,11 @@ def covariance(a: Operand, b: Operand) -> Expression:
 def variance(x: Operand) -> Expression:
     """Σw·(x − x̄)² / Σw: exactly 0 for a constant."""
     return covariance(x, x)
+
+
+def null_deviance(x: Operand, power: float) -> Expression:
+    """The mean `deviance` of x from x̄: exactly 0 for a constant."""
+    return _call("null_deviance", x, power)
 
 
 def largest(x: Operand) -> Expression:

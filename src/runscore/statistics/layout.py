@@ -29,8 +29,9 @@ class Layout:
         self.load_program(cython.address(plan.terms), terms)
         self.load_program(cython.address(plan.formulas), formulas)
 
+        place = terms.place
         statistics = [
-            [code("Kind", kept.kind), kept.at, terms.place(kept.term), kept.first, kept.second]
+            [code("Kind", kept.kind), kept.at, place(kept.term), kept.first, place(kept.second)]
             for kept in compilation.statistics.values()
         ]
         loads = [
@@ -48,7 +49,8 @@ class Layout:
         plan.domain_steps, plan.inputs = compilation.domain_steps, compilation.inputs
         plan.lanes, plan.lane_width = lanes, compilation.lane_width
         plan.width = 1 + lanes * compilation.lane_width
-        plan.sketched = "sketch" in [kept.kind for kept in compilation.statistics.values()]
+        kinds = [kept.kind for kept in compilation.statistics.values()]
+        plan.sketched, plan.pivots = "sketch" in kinds, plan.centres or "null_deviance" in kinds
 
     def pin(self, values: object, dtype: str) -> p_void:
         """The address of the values as a C array that lives as long as the layout."""

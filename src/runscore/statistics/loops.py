@@ -26,6 +26,7 @@ from cython.cimports.runscore.statistics.definitions import (
     Plan,
     Step,
 )
+from cython.cimports.runscore.statistics.deviance import unit_deviance
 
 ONES = cython.declare(double[BLOCK])
 for _row in range(BLOCK):
@@ -116,6 +117,9 @@ def _step(step: pointer[Step], registers: p_double, stride: Py_ssize_t, n: Py_ss
     elif op == Op.EXPM1:
         for i in range(n):
             out[i] = math.expm1(a[i])
+    elif op == Op.DEVIANCE:
+        for i in range(n):
+            out[i] = unit_deviance(a[i], b[i], a[i] - b[i], registers[step.c * stride])
 
 
 def run(

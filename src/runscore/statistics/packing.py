@@ -58,7 +58,7 @@ def unpack(layout: Any, state: Any, cells: int) -> tuple[Words, list[Buckets]]:
             continue
         values = fields.floats(kept.label, counts.size * kept.width)
         lanes[:, :, kept.at : kept.at + kept.width] = values.reshape(*counts.shape, kept.width)
-        if kept.width == 2:
+        if kept.width > 1:
             _require_pairs(values, kept.label)
         if kept is _WEIGHT or kept.signless:
             require(not (values[:: kept.width] < 0).any(), f"{kept.label!r} is negative")

@@ -20,6 +20,7 @@ from cython.cimports.runscore.statistics.definitions import (
     Plan,
     Workspace,
 )
+from cython.cimports.runscore.statistics.deviance import unit_deviance
 
 
 def open_workspace(plan: pointer[Plan], rows: Py_ssize_t) -> pointer[Workspace]:
@@ -112,6 +113,25 @@ def _set_centre(pair: p_double, pivot: double, offset: double) -> void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def _centre(
+    pair: p_double,
+    term: p_double,
+    pivot: double,
+    w: p_double,
+    weight: double,
+    n: Py_ssize_t,
+    deviations: p_double,
+) -> void:
+    """Find a term's mean, and each row's deviation from it."""
+    loops.subtract(term, pivot, n, deviations)
+    offset = loops.product_sum(deviations, w, cython.NULL, n) / weight
+    loops.subtract(deviations, offset, n, deviations)
+    _set_centre(pair, pivot, offset)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def _summarise_default(
     space: pointer[Workspace], y: p_double, p: p_double, w: p_double, n: Py_ssize_t
 ) -> bint:
@@ -147,7 +167,7 @@ def _summarise(space: pointer[Workspace], lane: p_double, w: p_double, n: Py_ssi
     weight = loops.product_sum(w, cython.NULL, cython.NULL, n) if w else cython.cast(double, n)
     summary[COUNT], summary[WEIGHT] = n, weight
     heaviest: Py_ssize_t = 0
-    if w and plan.centres:
+    if w and plan.pivots:
         most = loops.largest(w, n)
         while heaviest < n - 1 and w[heaviest] < most:
             heaviest += 1
@@ -158,10 +178,13 @@ def _summarise(space: pointer[Workspace], lane: p_double, w: p_double, n: Py_ssi
             own[0] = loops.product_sum(term, w, cython.NULL, n)
         elif statistic.kind == Kind.CENTRE:
             deviations = space.deviations + statistic.first * stride
-            loops.subtract(term, term[heaviest], n, deviations)
-            offset = loops.product_sum(deviations, w, cython.NULL, n) / weight
-            loops.subtract(deviations, offset, n, deviations)
-            _set_centre(own, term[heaviest], offset)
+            _centre(own, term, term[heaviest], w, weight, n, deviations)
+        elif statistic.kind == Kind.NULL_DEVIANCE:
+            each, power = space.keep, plan.terms.registers[statistic.second]
+            _centre(own + 2, term, term[heaviest], w, weight, n, each)
+            for j in range(n):
+                each[j] = unit_deviance(term[j], own[2], each[j], power)
+            own[0] = loops.product_sum(each, w, cython.NULL, n)
         elif statistic.kind == Kind.COMOMENT:
             first = space.deviations + statistic.first * stride
             own[0] = loops.product_sum(first, w, space.deviations + statistic.second * stride, n)
