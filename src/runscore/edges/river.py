@@ -51,15 +51,15 @@ class RiverMetric(RegressionMetric):
         self._key, first = next(iter(accumulator._blueprint.view.members.items()))
         self._better = first.better
         self._best = None if isinstance(first.better, str) else first.better
+        # Going through a Python method would take twice as long as the update itself.
+        self.update = accumulator._update_weighted  # type: ignore[method-assign]
+        self._result = accumulator.result
 
     def update(
         self, y_true: float, y_pred: float, w: float | None = None, t: object = None
     ) -> None:
         """Take a row, of weight 1 unless `w` is given. A window of time needs `t`."""
-        if w is None and t is None:  # keywords would take longer than the update itself
-            self.accumulator.update(y_true, y_pred)
-        else:
-            self.accumulator.update(y_true, y_pred, w=w, t=t)
+        self.accumulator._update_weighted(y_true, y_pred, w, t)
 
     def revert(
         self, y_true: float, y_pred: float, w: float | None = None, t: object = None
@@ -71,20 +71,20 @@ class RiverMetric(RegressionMetric):
 
     def result(self) -> Any:
         """The accumulator's result: signed, NaN where undefined, a dict for a suite."""
-        return self.accumulator.result()
+        return self._result()
 
     def get(self) -> float:
         """The value, or a suite's first, in a form that river's selectors can sort.
 
         A metric with a best value, as a bias has 0, gives its distance from that. It is never NaN.
         """
-        value = self.accumulator.result()
+        value = self._result()
         if type(value) is not float:
             value = value[self._key] if type(value) is dict else value
             value = value.value if type(value) is Estimate else value
         if value != value:
             return self._stand_in()
-        return value if self._best is None else abs(value - self._best)
+        return value if self._best is None else abs(value - self._best)  # type: ignore[no-any-return]
 
     def _stand_in(self) -> float:
         """0 before the first row, as in river. Later, an undefined value must not win."""

@@ -1,0 +1,191 @@
+"""Exposes an accumulator or a monitor to Prometheus, through `prometheus_client`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from runscore.edges.monitoring.alerts import STATES, Alert
+from runscore.edges.reporting.series import LONGEST_TEXT, frozen, key_parts, series_of
+from runscore.metrics.settings import checked
+from runscore.metrics.snapshot import Snapshot
+from runscore.support.extras import require_extra
+from runscore.wrappers.wrapper import require_within
+
+if TYPE_CHECKING:
+    from prometheus_client.core import Metric
+
+    from runscore import Accumulator, Monitor
+
+__all__ = ["Collector"]
+
+REMAINDER = "(other)"
+Labels = dict[str, str]
+
+_core = require_extra("prometheus_client.core", "prometheus")
+_MONITOR_HELP = {
+    "logged": "Predictions and labels logged.",
+    "matched": "Pairs of a prediction and its label.",
+    "pending": "Predictions and labels that wait for their other half.",
+    "expired": "Predictions and labels that waited longer than max_wait.",
+    "evicted": "Predictions and labels that made way at max_pending.",
+    "duplicate": "Predictions and labels that repeated an id.",
+    "invalid": "Predictions and labels with a bad value.",
+}
+
+
+class Collector:
+    """Reads `source` at each scrape. Its series are named `namespace_...`.
+
+    The first `max_groups` groups seen get labels of their own, so that the set of series stays
+    the same from scrape to scrape. The rest are merged under the label value "(other)".
+
+    >>> from prometheus_client import CollectorRegistry
+    >>> from runscore import MAE
+    >>> mae, registry = MAE(), CollectorRegistry()
+    >>> registry.register(Collector(mae))
+    >>> mae.update(3, 2.5)
+    >>> registry.get_sample_value("runscore_mae")
+    0.5
+    """
+
+    def __init__(
+        self, source: Accumulator | Monitor, namespace: str = "runscore", max_groups: int = 100
+    ) -> None:
+        self.source = source
+        self.namespace = _identifier(checked("namespace", namespace, str))
+        self.max_groups = checked("max_groups", max_groups, int)
+        require_within("max_groups", max_groups, 0, 1_000_000)
+        blueprint = frozen(source)[0]._blueprint
+        self._key_names = blueprint.key_names
+        self._label_names = [_identifier(name) for name in self._key_names or ["key"]]
+        _require_distinct("labels", self._label_names + ["output"] * blueprint.per_output)
+        # Series of several outputs appear only with the first row, so their names are checked too.
+        _require_distinct("metrics", [self._name(key) for key in blueprint.view.members])
+        families = list(self.describe())
+        totals = [f"{each.name}_total" for each in families if each.type == "counter"]
+        _require_distinct("metrics", [each.name for each in families] + totals)
+
+    def describe(self) -> Iterator[Metric]:
+        """Lets a registry refuse a second collector with the same namespace."""
+        return self.collect()
+
+    def collect(self) -> Iterator[Metric]:
+        accumulator, monitor_counts = frozen(self.source)
+        if accumulator._blueprint.grouped:
+            yield from self._groups(accumulator)
+        else:
+            yield from self._results(Snapshot.of(accumulator), [{}])
+        yield self._counter("skipped_rows", "Invalid rows skipped.", accumulator.skipped)
+        if hasattr(accumulator, "late"):
+            yield self._counter("late_rows", "Rows older than the window.", accumulator.late)
+        for name, count in monitor_counts.items():
+            family = self._gauge if name == "pending" else self._counter
+            yield family(f"monitor_{name}", _MONITOR_HELP[name], count)
+        if alerts := getattr(self.source, "alerts", ()):
+            yield self._alert_states(alerts)
+
+    def _alert_states(self, alerts: Iterable[Alert]) -> Metric:
+        family = self._gauge("alert_groups", "Groups in each state of an alert's rule.")
+        tally = Counter(
+            (str(each.rule), state) for each in alerts for state in each.states.values()
+        )
+        for rule in dict.fromkeys(str(each.rule) for each in alerts):
+            for state in STATES:
+                family.add_sample(family.name, {"rule": rule, "state": state}, tally[rule, state])
+        return family
+
+    def _groups(self, groups: Any) -> Iterator[Metric]:
+        keys = list(groups)
+        own, others = keys[: self.max_groups], max(0, len(keys) - self.max_groups)
+        labels = [*self._labels(own), dict.fromkeys(self._label_names, REMAINDER)]
+        yield self._gauge("groups", "Groups seen.", len(keys))
+        yield self._gauge("other_groups", f"Groups past the cap, shown as {REMAINDER}.", others)
+        if groups._blueprint.ordered:  # they cannot merge, so the remainder has only its rows
+            snapshot = Snapshot.of(groups)
+            rows, *metrics = self._results(snapshot, labels[:-1])
+            if others:
+                rows.add_sample(rows.name, labels[-1], int(snapshot.counts[len(own) :].sum()))
+            yield from (rows, *metrics)
+            return
+        if others:
+            places = {key: place for place, key in enumerate(own)}
+            groups = groups.rollup(lambda key: places.get(key, len(own)))
+        yield from self._results(Snapshot.of(groups), labels)
+        yield from self._results(Snapshot.of(groups.total()), [{}], "overall_")
+
+    def _labels(self, keys: list[Any]) -> Iterator[Labels]:
+        """Keys that read alike, as 1 and "1" do, are numbered: Prometheus would drop a repeat."""
+        taken = {(REMAINDER,) * len(self._label_names)}
+        repeats: Counter[tuple[str, ...]] = Counter()
+        for key in keys:
+            values = plain = tuple(map(_label_value, key_parts(key, self._key_names)))
+            while values in taken:
+                repeats[plain] += 1
+                values = (*plain[:-1], f"{plain[-1]} #{repeats[plain] + 1}")
+            taken.add(values)
+            yield dict(zip(self._label_names, values, strict=True))
+
+    def _results(
+        self, snapshot: Snapshot, labels: list[Labels], prefix: str = ""
+    ) -> Iterable[Metric]:
+        """A gauge for each measure, with a sample for each group that has labels."""
+        shown = snapshot.groups < len(labels)
+        if snapshot.starts is not None and len(snapshot.starts):
+            shown &= snapshot.starts == snapshot.starts.max()
+        row_labels = [labels[group] for group in snapshot.groups[shown]]
+        families: dict[tuple[str, ...], Metric] = {}
+        for words, about, output, values in _measures(snapshot):
+            if words not in families:
+                families[words] = self._gauge(prefix + "_".join(words), about)
+            family, more = families[words], {} if output is None else {"output": str(output)}
+            for each, value in zip(row_labels, values[shown].tolist(), strict=True):
+                family.add_sample(family.name, each | more, value)
+        return families.values()
+
+    def _name(self, name: str) -> str:
+        return f"{self.namespace}_{_identifier(name)}"
+
+    def _gauge(self, name: str, about: str, value: float | None = None) -> Metric:
+        return _core.GaugeMetricFamily(self._name(name), about, value)  # type: ignore[no-any-return]
+
+    def _counter(self, name: str, about: str, value: float) -> Metric:
+        return _core.CounterMetricFamily(self._name(name), about, value)  # type: ignore[no-any-return]
+
+
+def _measures(snapshot: Snapshot) -> Iterator[tuple[tuple[str, ...], str, int | None, Any]]:
+    """The words of each name, its help, the output if there are several, and each row's value."""
+    yield ("rows",), "Rows behind the metrics.", None, snapshot.counts
+    if snapshot.starts is not None:
+        about = "Start of the newest bucket, which the metrics describe."
+        yield ("bucket_start_timestamp_seconds",), about, None, snapshot.starts / 1e6
+    for series in series_of(snapshot):
+        spec = snapshot.blueprint.view.members[series.metric].spec
+        for bound, values in [("", series.values), ("low", series.low), ("high", series.high)]:
+            if values is not None and series.metric != "count":
+                about = ", ".join(
+                    filter(None, [str(spec), series.part, bound and f"{bound} bound"])
+                )
+                words = series.metric, series.part, bound
+                yield words, f"{about}; NaN where undefined.", series.output, values
+
+
+def _identifier(name: str) -> str:
+    """A name that every version of Prometheus takes, and none reserves."""
+    plain = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
+    if not plain:
+        raise ValueError(f"{name!r:.80} has no ASCII letter or digit to make a Prometheus name of")
+    return f"_{plain}" if plain[0].isdigit() else plain
+
+
+def _label_value(part: Any) -> str:
+    """`prometheus_client` escapes the text, but cannot encode a lone surrogate."""
+    return str(part)[:LONGEST_TEXT].encode(errors="backslashreplace").decode()
+
+
+def _require_distinct(what: str, names: Iterable[str]) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise ValueError(f"two {what} would be {name!r} in Prometheus: give one another name")
