@@ -66,7 +66,7 @@ def write_atomically(path: str | os.PathLike[str], text: str) -> None:
         Path(path).write_text(text, "utf-8")
         return
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("x", encoding="utf-8") as file:
             with suppress(FileNotFoundError):

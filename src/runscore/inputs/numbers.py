@@ -22,10 +22,17 @@ def is_missing(value: Any) -> bool:
 
 
 def as_array(value: Any) -> NDArray[Any]:
-    if library_of(value) == "torch":
+    library = library_of(value)
+    if library == "torch":
         value = value.detach().resolve_neg()
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # NumPy has no bfloat16
+    elif library == "pyarrow" and hasattr(value, "columns"):
+        return np.column_stack([as_array(column) for column in value.columns])
+    elif library == "pyarrow" and hasattr(value, "chunks") and hasattr(value.type, "index_type"):
+        value = value.cast(value.type.value_type)  # or Arrow would fill a null with another value
+    elif library == "polars" and str(getattr(value, "dtype", "")).endswith("Int128"):
+        value = value.cast(float)  # NumPy has no integer so wide
     return np.asarray(value)
 
 
@@ -35,6 +42,8 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
         array = value if type(value) is np.ndarray else as_array(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.ndim > 1 and isinstance(value, list | tuple) and np.ma.MaskedArray in map(type, value):
+        value = np.ma.stack(value)
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         array = np.where(value.mask, np.nan if array.dtype.kind in "fiub" else None, array)  # type: ignore[arg-type]
     if array.dtype.kind in "fiub":
@@ -68,7 +77,8 @@ def _as_float(item: Any, name: str, row: int) -> float:
 
 
 def require_same_index(**columns: Any) -> None:
-    """Rows pair by position, which is rarely what is meant when pandas indexes differ."""
+    """Cells pair by position, which is rarely what is meant when their labels differ."""
+    _require_same_column_order(columns)
     indexed = [
         (name, column.index)
         for name, column in columns.items()
@@ -81,3 +91,15 @@ def require_same_index(**columns: Any) -> None:
                 f"{first} and {name} have different pandas indexes: align them, "
                 "or pass .to_numpy() to pair their rows by position"
             )
+
+
+def _require_same_column_order(tables: dict[str, Any]) -> None:
+    orders = [
+        (name, list(getattr(table, "column_names", table.columns)))
+        for name, table in tables.items()
+        if hasattr(type(table), "columns") and name.startswith("y_")
+    ]
+    for name, order in orders[1:]:
+        first, expected = orders[0]
+        if order != expected and set(order) == set(expected):
+            raise ValueError(f"{first} and {name} have the same columns in different orders")

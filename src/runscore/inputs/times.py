@@ -25,7 +25,7 @@ def microseconds(duration: timedelta) -> int:
 def as_times(value: Any) -> NDArray[np.int64]:
     """A new array, of the value's shape."""
     if library_of(value) == "pandas" and getattr(getattr(value, "dtype", None), "tz", None):
-        value = value.values  # in UTC, where np.asarray would make an object of each
+        value = getattr(value, "dt", value).tz_convert(None)  # or NumPy makes an object of each
     # Given a list, NumPy would cast mixed units to the finest, and overflow.
     array = np.array(value, object) if isinstance(value, list | tuple) else as_array(value)
     if array.dtype.kind == "M":

@@ -8,6 +8,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
+from runscore.inputs.slices import needs_slicing, slices
 from runscore.metrics import documents
 from runscore.metrics.blueprint import Blueprint
 from runscore.metrics.engine import Engine
@@ -61,9 +62,11 @@ class Accumulator(Engine, metaclass=Declared):
             if isinstance(value, Spec):
                 yield repr(value)
             elif value != parameters[name].default and (name, value) != ("on_invalid", "raise"):
-                yield f"{name}={value!r}".replace("datetime.", "")
+                yield f"{name}={repr(value).removeprefix('datetime.')}"
 
     def _update_batch(self, *arguments: Any) -> None:
+        if self._blueprint.takes_runs and self._take_in_slices(*arguments):
+            return
         rows = Rows.read(self._blueprint, *arguments)
         if not len(rows):
             return
@@ -71,6 +74,22 @@ class Accumulator(Engine, metaclass=Declared):
         if not (in_one_pass and self._take_pieces(rows.pieces(), len(rows))):
             batch, labels, skipped, _ = rows.check()
             self._take_checked(batch, labels, skipped)
+
+    def _take_in_slices(
+        self, y_true: Any, y_pred: Any, y_pred_b: Any, w: Any, t: Any, key: Any, block: Any
+    ) -> bool:
+        """False leaves the rows to the general path, which words the errors."""
+        if block is not None or not needs_slicing(y_true, y_pred, w):
+            return False
+        pieces = (
+            piece
+            for y, p, weights in slices(y_true, y_pred, w)
+            for piece in Rows.read(self._blueprint, y, p, y_pred_b, weights, t, key, None).pieces()
+        )
+        try:
+            return self._take_pieces(pieces, len(y_true))
+        except (TypeError, ValueError):  # they would number rows from the slice's start
+            return False
 
     def _result(self) -> Any:
         return Snapshot.of(self).result()

@@ -15,6 +15,7 @@ from runscore.statistics.layout import Layout
 from runscore.statistics.store import Table
 
 MOST_OUTPUTS = 10_000
+MOST_RESULTS = 20_000  # outputs times metrics: each is a formula to compile
 
 
 class Level(IntEnum):
@@ -62,12 +63,13 @@ class Blueprint:
         return self.level < Level.WINDOW and not (self.per_output or self.compares)
 
     def layout(self, outputs: int) -> Any:
-        if outputs > MOST_OUTPUTS:
-            raise ValueError(
-                f"{outputs} outputs are more than the limit of {MOST_OUTPUTS}: "
-                "a flat array is one row of outputs, and a batch has the shape (rows, outputs)"
-            )
         if outputs not in self._layouts:
+            limit = min(MOST_OUTPUTS, MOST_RESULTS // len(self.view.members))
+            if outputs > limit:
+                raise ValueError(
+                    f"{outputs} outputs are more than the limit of {limit} for these metrics: "
+                    "a flat array is one row of outputs, and a batch has the shape (rows, outputs)"
+                )
             rules = [rule for member in self.view.members.values() for rule in member.rules]
             read = [each for some in self.view.formulas(outputs).values() for each in some]
             lanes = outputs * (1 + self.compares)

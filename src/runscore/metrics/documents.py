@@ -144,5 +144,6 @@ def decode(value: Any, kinds: dict[str, Any], depth: int = 0) -> Any:
             return timedelta(microseconds=length)
         case {"float": "inf" | "-inf" as text}:
             return float(text)
-    require(not isinstance(value, dict), f"cannot read the value {value!r:.200}")
+        case dict():
+            require(False, f"cannot read a value with the fields {list(value)!s:.200}")
     return value

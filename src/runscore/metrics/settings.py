@@ -6,7 +6,7 @@ import inspect
 import math
 import typing
 from dataclasses import KW_ONLY
-from datetime import timedelta
+from datetime import UTC, timedelta
 from functools import cache
 from numbers import Integral, Real
 from types import NoneType, UnionType
@@ -18,6 +18,15 @@ from runscore.metrics.engine import adopt_methods
 
 KINDS: dict[str, Any] = {}
 """Every accumulator class that has been defined, by the name that stored state calls it."""
+
+_WORDS = {
+    float: "a number",
+    int: "a whole number",
+    bool: "True or False",
+    str: "a string",
+    timedelta: "a timedelta",
+    NoneType: "None",
+}
 
 
 class Spec(NamedTuple):
@@ -153,8 +162,7 @@ def _describe(hint: Any) -> str:
     origin, options = typing.get_origin(hint), typing.get_args(hint)
     if origin in (Union, UnionType, Literal):
         return " or ".join(map(repr if origin is Literal else _describe, options))
-    words = {float: "a number", int: "a whole number", bool: "True or False", NoneType: "None"}
-    return words.get(hint) or f"of type {(origin or hint).__name__}"
+    return _WORDS.get(hint) or f"of type {(origin or hint).__name__}"
 
 
 def _plain(name: str, value: Any) -> Any:
@@ -165,6 +173,8 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, np.timedelta64):
+        if np.datetime_data(value.dtype)[0] in ("Y", "M", "generic"):
+            raise ValueError(f"{name} must be a duration of a fixed length, not {value!r}")
         value = value.astype("m8[us]").item()
     if isinstance(value, timedelta):
         return timedelta(value.days, value.seconds, value.microseconds)
@@ -178,6 +188,8 @@ def _plain(name: str, value: Any) -> Any:
         return tuple(_plain(name, item) for item in value)
     if value is None or isinstance(value, str):
         return value
+    if value is UTC:
+        return "UTC"
     if isinstance(zone := getattr(value, "key", None), str):  # a ZoneInfo
         return zone
     raise TypeError(f"{name} cannot be {value!r:.80}: settings are numbers, strings and the like")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,6 +14,7 @@ from runscore.metrics.settings import Spec, checked, template_spec
 from runscore.metrics.view import View
 
 MOST_MEMBERS = 1000
+_RESERVED = re.compile(r"|time|skipped|key(_\d+)?|.*\..*", re.DOTALL)
 _DEFAULT = tuple((default_key(kind), kind()._spec) for kind in (MAE, MBE, MSE, RMSE, R2))
 
 
@@ -40,19 +42,16 @@ class Suite(Accumulator):
         settings = {metric.on_invalid for _, metric in given} or {"raise"}
         if on_invalid is None and len(settings) > 1:
             raise ValueError("the members differ in on_invalid: set it on the Suite, for them all")
-        on_invalid = checked("on_invalid", on_invalid or settings.pop(), OnInvalid)
+        on_invalid = checked(
+            "on_invalid", settings.pop() if on_invalid is None else on_invalid, OnInvalid
+        )
         chosen = ("members", tuple(members.items()) or _DEFAULT), ("on_invalid", on_invalid)
         self._configure(blueprint_of(Spec(type(self), chosen)))
 
     def _design(self) -> Blueprint:
         members = {}
         for key, spec in self._spec.get("members"):
-            if (
-                not key
-                or "." in key
-                or key in ("time", "skipped")
-                or (key == "count" and default_key(spec.kind) != key)
-            ):
+            if _RESERVED.fullmatch(key) or (key == "count" and default_key(spec.kind) != key):
                 raise ValueError(
                     f"{key!r} cannot be a member's key: tables and rules use it otherwise"
                 )
@@ -66,7 +65,8 @@ class Suite(Accumulator):
         members = settings.pop("members", ())
         if not members or len(dict(members)) < len(members):
             raise ValueError("a suite's members must each have a key of their own")
-        return cls(**settings, **dict(members))
+        # A subclass's constructor may take other arguments.
+        return cls._blank(Spec(cls, Suite(**settings, **dict(members))._spec.settings))
 
     @classmethod
     def _show_settings(cls, spec: Spec) -> Iterator[str]:

@@ -12,6 +12,7 @@ from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.blueprint import Blueprint, Level
 from runscore.metrics.engine import Engine
 from runscore.metrics.intake import fit_keys
+from runscore.metrics.settings import checked
 from runscore.metrics.snapshot import Snapshot
 from runscore.wrappers.timeline import MOST_SLOTS, Every, Timeline
 from runscore.wrappers.windows import Clocked
@@ -49,7 +50,7 @@ class GroupBy(Clocked):
                 raise ValueError(f"names must be one or more strings, not {names!r:.80}")
             taken = {"count", *inner.view.members, *(["time"] if inner.bucket_start else [])}
             for name in names:
-                if name in taken:
+                if name in taken or name.partition(".")[0] in inner.view.members:
                     raise ValueError(f"{name!r} cannot name a key: the table has such a column")
                 taken.add(name)
         return {"key_names": names, "max_groups": self.max_groups}
@@ -146,8 +147,10 @@ class GroupBy(Clocked):
         """
         if self._blueprint.bucket_start:
             raise ValueError("worst() needs one result for each group, and a Timeline has many")
-        require_within("n", n, 0, 2**63)
+        require_within("n", checked("n", n, int), 0, 2**63)
         snapshot, members = Snapshot.of(self), self._blueprint.view.members
+        if by is None and not snapshot.keys:
+            return {}
         scores = {
             name: column
             for name, column in snapshot.columns().items()

@@ -80,7 +80,7 @@ class Timeline(Wrapper):
 def _zone(name: str) -> tzinfo:
     try:
         return UTC if name == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except (ZoneInfoNotFoundError, ValueError, OSError, RecursionError):
         raise ValueError(f"tz must be a zone such as 'Europe/Paris', not {name!r:.80}") from None
 
 

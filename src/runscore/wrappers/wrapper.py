@@ -30,6 +30,8 @@ class Wrapper(Accumulator):
         return settings | {"metric": template.having(on_invalid="raise"), "on_invalid": on_invalid}
 
     def _design(self) -> Blueprint:
+        if not hasattr(self, "_level"):
+            return super()._design()
         inner = blueprint_of(self._spec.get("metric"))
         if inner.level >= self._level:
             raise ValueError(f"{type(self).__name__} cannot hold {inner.spec}: {NESTING}")
