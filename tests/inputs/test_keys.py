@@ -1,0 +1,183 @@
+"""Keys of every type, from every library."""
+
+import enum
+import pickle
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import runscore as rs
+
+NOON = datetime(2024, 7, 4, 12)
+PAIRS = {
+    "integers": (0, -5),
+    "large integers": (2**62 + 1, 2**62),
+    "strings": ("007", "7"),
+    "odd strings": ("", "é\n\N{PILE OF POO}"),
+    "booleans": (True, False),
+    "floats": (0.5, -np.inf),
+    "dates": (date(2024, 7, 4), date(1900, 1, 1)),
+    "datetimes": (NOON, NOON.replace(microsecond=1)),
+    "aware datetimes": (NOON.replace(tzinfo=UTC), NOON.replace(hour=1, tzinfo=UTC)),
+}
+NULLABLE = {
+    "list": list,
+    "objects": lambda keys: np.array(keys, object),
+    "pandas": lambda keys: pd.Series(pd.array(keys)),
+    "pandas categorical": lambda keys: pd.Series(pd.array(keys), dtype="category"),
+    "pandas arrow": lambda keys: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(keys))),
+    "polars": pl.Series,
+    "arrow": pa.array,
+    "arrow slice": lambda keys: pa.array([keys[1], *keys])[1:],
+    "arrow chunks": lambda keys: pa.chunked_array([keys[:1], keys[1:]]),
+    "arrow dictionaries": lambda keys: pa.chunked_array(
+        [pa.array(part).dictionary_encode() for part in (keys[:1], keys[1:])]
+    ),
+}
+LIBRARIES = NULLABLE | {"numpy": np.array, "pandas plain": pd.Series, "pandas index": pd.Index}
+
+
+def groups_of(key, **settings):
+    groups = rs.GroupBy(rs.MAE(), **settings)
+    groups.update([1, 8, 3], [0, 0, 0], key=key)
+    return groups
+
+
+def assert_keys(groups, first, second):
+    """By `repr`, since keys of different types can be equal."""
+    assert repr(groups.result()) == repr({first: 2.0, second: 8.0})
+
+
+@pytest.mark.parametrize("make", LIBRARIES.values(), ids=LIBRARIES)
+def test_a_key_is_the_same_from_every_library(make):
+    for first, second in PAIRS.values():
+        column = make([first, second, first])
+        assert_keys(groups_of(column), first, second)
+        by_row = rs.GroupBy(rs.MAE())
+        for error, key in zip([1, 8, 3], column, strict=True):
+            by_row.update(error, 0, key=key)
+            assert key in by_row
+        assert_keys(by_row, first, second)
+
+
+@pytest.mark.parametrize("make", NULLABLE.values(), ids=NULLABLE)
+def test_a_missing_key_is_the_group_none(make):
+    for key, _ in PAIRS.values():
+        assert_keys(groups_of(make([key, None, key])), key, None)
+
+
+@pytest.mark.parametrize(("first", "second"), [*PAIRS.values(), ("7", 7), ((1, "a"), (None, NOON))])
+def test_keys_keep_their_type_through_stored_state(first, second):
+    groups = groups_of([first, second, first])
+    assert_keys(rs.loads(rs.dumps(groups)), first, second)
+    assert_keys(pickle.loads(pickle.dumps(groups)), first, second)
+
+
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+ABA, DATES = ["a", "b", "a"], ["2024-07-04", "NaT", "2024-07-04"]
+
+
+@pytest.mark.parametrize(
+    ("column", "first", "second"),
+    [
+        (np.array([-1, 1, -1], ">i2"), -1, 1),
+        (np.array([2**64 - 1, 1, 2**64 - 1], "u8"), 2**64 - 1, 1),
+        (np.array([[1], [2], [1]]), 1, 2),
+        (np.array([0.0, np.nan, -0.0]), 0, None),
+        (np.array(ABA, np.dtypes.StringDType()), "a", "b"),
+        (np.array(DATES, "M8[D]"), date(2024, 7, 4), None),
+        (np.array(DATES, "M8[ns]"), datetime(2024, 7, 4), None),
+        (np.ma.array([1, 1, 1], mask=[0, 1, 0]), 1, None),
+        (np.ma.array(np.array([NOON] * 3, "M8[ns]"), mask=[0, 1, 0]), NOON, None),
+        (pd.Series([7, None, 7]), 7, None),
+        (pd.Series(["a", None, "a"]), "a", None),
+        ([float("nan"), 1, pd.NA], None, 1),
+        ([Decimal(7), 10**30, 7.0], 7, 10**30),
+        ([Colour.RED, "\udc80", np.str_("red")], "red", "\udc80"),
+        (pd.Categorical(ABA, ["unused", "b", "a"]), "a", "b"),
+        (pl.Series(ABA, dtype=pl.Categorical), "a", "b"),
+        (pl.Series(ABA, dtype=pl.Enum(["unused", "b", "a"])), "a", "b"),
+        (pa.array(ABA, pa.large_string()), "a", "b"),
+        (pa.array(ABA, pa.string_view()), "a", "b"),
+        (pa.DictionaryArray.from_arrays([0, 1, 2], ABA), "a", "b"),
+        (
+            [NOON.replace(tzinfo=ZoneInfo("Europe/Paris")), 0, NOON.replace(hour=10, tzinfo=UTC)],
+            NOON.replace(hour=10, tzinfo=UTC),
+            0,
+        ),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_equal_keys_take_one_plain_type(column, first, second):
+    assert_keys(groups_of(column), first, second)
+
+
+def test_times_a_nanosecond_apart_are_never_one_key():
+    with pytest.raises((TypeError, ValueError), match="key"):
+        groups_of(np.array([1, 2, 3], "M8[ns]"))
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        (ABA, [1, 2, 1]),
+        (pl.Series(ABA), np.array([1, 2, 1])),
+        [("a", 1), ("b", 2), (np.str_("a"), np.int8(1))],
+        pd.MultiIndex.from_arrays([ABA, [1, 2, 1]]),
+        *(frame({"s": ABA, "n": [1, 2, 1]}) for frame in (pd.DataFrame, pl.DataFrame, pa.table)),
+    ],
+    ids=lambda key: type(key).__name__,
+)
+def test_several_columns_make_a_tuple(key):
+    assert_keys(groups_of(key), ("a", 1), ("b", 2))
+    assert_keys(groups_of(key, names=["s", "n"]), ("a", 1), ("b", 2))
+
+
+def test_a_frame_of_keys_follows_the_names():
+    key = pd.DataFrame({"s": ABA, "n": [1, 2, 1]})
+    assert_keys(groups_of(key, names=["n", "s"]), (1, "a"), (2, "b"))
+
+
+def test_one_key_or_part_serves_the_whole_batch():
+    assert groups_of("abc").result() == {"abc": 4}
+    assert groups_of(None).result() == {None: 4}
+    assert groups_of((1, 2, 3)).result() == {(1, 2, 3): 4}
+    assert_keys(groups_of((ABA, 0)), ("a", 0), ("b", 0))
+
+
+def test_one_name_takes_a_bare_key_or_a_tuple_of_one():
+    groups = groups_of((ABA,), names="store")
+    assert_keys(groups, "a", "b")
+    groups.update(8, 0, key=("b",))
+    assert groups["b"].count == groups["b",].count == 2
+
+
+@pytest.mark.parametrize("key", ["a", ("a",), ("a", 1, 2), ABA], ids=repr)
+def test_a_key_needs_a_part_for_each_name(key):
+    with pytest.raises(ValueError, match="does not have a part for each of"):
+        groups_of(key, names=["s", "n"])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [object(), b"a", 1j, (), [((1, 2), 3)] * 3, [[1]] * 3, pl.Series([[1]] * 3), pa.array([[1]] * 3)],
+    ids=lambda key: type(key).__name__,
+)
+def test_what_cannot_be_a_key_is_a_type_error(key):
+    with pytest.raises(TypeError, match="key must be a number, string"):
+        groups_of(key)
+
+
+@pytest.mark.parametrize("key", [["a"], (ABA, [1, 2]), np.ones((3, 2))], ids=repr)
+def test_keys_do_not_broadcast(key):
+    with pytest.raises(ValueError, match=r"key (has . rows?, but|must be one column)"):
+        groups_of(key)

@@ -1,0 +1,70 @@
+"""A series of results from one call."""
+
+import numpy as np
+import pytest
+
+import runscore as rs
+from runscore.metrics.view import split
+from tests.nestings import NESTINGS, assert_same_results, feed, filled, pick, rows_for, skipping
+
+TRACEABLE = {name: each for name, each in NESTINGS.items() if "timeline" not in name}
+
+
+def numbers(result):
+    if isinstance(result, dict | tuple):
+        parts = result.values() if isinstance(result, dict) else result[:3]
+        return np.concatenate(list(map(numbers, parts)))
+    return np.ravel(result)
+
+
+def trace(accumulator, rows, every):
+    rows = dict(rows)
+    y, p = rows.pop("y_true"), rows.pop("y_pred" if "y_pred" in rows else "y_pred_a")
+    return rs.trace(accumulator, y, p, every, **rows)
+
+
+@pytest.mark.parametrize("template", TRACEABLE.values(), ids=TRACEABLE)
+@pytest.mark.parametrize("every", [1, 4])
+def test_a_trace_is_a_loop_of_updates_and_reads(template, every):
+    traced, looped = filled(skipping(template), 5), filled(skipping(template), 5)
+    rows = rows_for(template, 26, start=1_700_005_000)
+    if "key" not in rows:
+        rows["y_true"][3], rows["w"][7] = np.nan, 0
+    series = split(trace(traced, rows, every))
+    assert len(series) == 26 // every
+    for i in range(26):
+        result = feed(looped, pick(rows, i)).result()
+        if (i + 1) % every == 0:
+            expected = result[rows["key"][i]] if "key" in rows else result
+            np.testing.assert_allclose(numbers(series[i // every]), numbers(expected), 1e-10)
+    assert_same_results(traced, looped)
+    assert traced.skipped == looped.skipped
+
+
+def test_a_row_in_no_group_reads_nan():
+    series = rs.trace(rs.GroupBy(rs.MAE()), [1, 2, 3], [0, 0, 0], key="a", w=[1, 0, 1])
+    np.testing.assert_array_equal(series, [1, np.nan, 2])
+
+
+def test_too_few_rows_give_empty_arrays_and_are_still_taken():
+    suite = rs.Suite()
+    assert rs.trace(suite, [], [])["mae"].shape == (0,)
+    assert rs.trace(suite, [1, 2], [0, 0], every=3)["r2"].shape == (0,)
+    assert suite.count == 2
+
+
+@pytest.mark.parametrize(
+    ("template", "arguments", "error", "message"),
+    [
+        (rs.MAE(), {"every": 0}, ValueError, "every must be from 1"),
+        (rs.MAE(), {"every": 1.5}, TypeError, "every must be a whole number"),
+        (rs.MAE(), {"w": [1, -1]}, ValueError, "w is -1 in row 1"),
+        (rs.GroupBy(rs.MAE(), max_groups=3), {"key": [0, 9]}, ValueError, "max_groups"),
+        (rs.Timeline(rs.MAE(), "day"), {"t": 0}, ValueError, "a series already"),
+    ],
+)
+def test_a_refused_trace_changes_nothing(template, arguments, error, message):
+    accumulator = filled(template)
+    with pytest.raises(error, match=message):
+        rs.trace(accumulator, [1, 2], [0, 0], **arguments)
+    assert rs.dumps(accumulator) == rs.dumps(filled(template))
