@@ -169,7 +169,16 @@ def test_a_key_needs_a_part_for_each_name(key):
 
 @pytest.mark.parametrize(
     "key",
-    [object(), b"a", 1j, (), [((1, 2), 3)] * 3, [[1]] * 3, pl.Series([[1]] * 3), pa.array([[1]] * 3)],
+    [
+        object(),
+        b"a",
+        1j,
+        (),
+        [((1, 2), 3)] * 3,
+        [[1]] * 3,
+        pl.Series([[1]] * 3),
+        pa.array([[1]] * 3),
+    ],
     ids=lambda key: type(key).__name__,
 )
 def test_what_cannot_be_a_key_is_a_type_error(key):

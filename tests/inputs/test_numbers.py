@@ -70,7 +70,9 @@ NULLABLE = {
 }
 CONTAINERS = NULLABLE | {
     **{
-        f"{order}{dtype.char}": lambda values, dtype=dtype.newbyteorder(order): np.array(values, dtype)
+        f"{order}{dtype.char}": lambda values, dtype=dtype.newbyteorder(order): np.array(
+            values, dtype
+        )
         for dtype in REAL_DTYPES
         for order in "<>"
     },
@@ -123,7 +125,7 @@ def test_one_invalid_row_of_any_type(value):
         rs.MAE().update(value, 1.0)
     metric = rs.MAE(on_invalid="skip")
     metric.update(1.0, value)
-    metric.update(1.0, 2.0, w=value)
+    metric.update([1.0], [2.0], w=[value] if value is None else value)
     assert (metric.count, metric.skipped) == (0, 2)
 
 
@@ -216,7 +218,9 @@ def test_shapes_never_broadcast(y, p, w, message):
         rs.MAE()(y, p, w=w)
 
 
-@pytest.mark.parametrize("nothing", [[], np.empty(0), np.empty((0, 1)), pl.Series([]), pa.array([])])
+@pytest.mark.parametrize(
+    "nothing", [[], np.empty(0), np.empty((0, 1)), pl.Series([]), pa.array([])]
+)
 def test_an_empty_batch_is_no_rows(nothing):
     metric = rs.MAE()
     metric.update(nothing, nothing, w=nothing)
@@ -233,7 +237,9 @@ def test_one_weight_serves_the_whole_batch():
 
 @pytest.mark.parametrize("name", ["y_pred", "w", "t", "key"])
 def test_pandas_indexes_must_agree(name):
-    arguments = dict.fromkeys(["y_true", "y_pred", "w", "t", "key"], pd.Series(W, index=list("abc")))
+    arguments = dict.fromkeys(
+        ["y_true", "y_pred", "w", "t", "key"], pd.Series(W, index=list("abc"))
+    )
     groups = rs.GroupBy(rs.Timeline(rs.MAE(), "day"))
     groups.update(**arguments)
     with pytest.raises(ValueError, match=f"y_true and {name} have different pandas indexes"):

@@ -215,7 +215,7 @@ def test_help_describes_everything_public(template):
     assert "Take one row or a batch" in page
     settings = {"on_invalid", *inspect.signature(kind).parameters}
     for name in set(dir(kind)) - settings:
-        assert name.startswith("_") or getattr(kind, name).__doc__, name
+        assert name.startswith("_") or inspect.getdoc(getattr(kind, name)), name
 
 
 def test_the_package_is_typed():

@@ -28,7 +28,8 @@ def sales():
 def test_each_group_reads_as_it_would_alone(template):
     groups = rs.GroupBy(template)
     rows = rows_for(groups, 60)
-    keys = feed(groups, rows) and rows.pop("key")
+    feed(groups, rows)
+    keys = rows.pop("key")
     assert list(groups) == list(groups.result()) == list(dict.fromkeys(keys))
     for key in groups:
         alone = feed(template.fresh(), pick(rows, keys == key))
@@ -50,7 +51,9 @@ def test_a_group_is_a_copy(sales):
 
 def test_keys_that_look_absent_or_alike_are_groups():
     keys = [0, "", None, "007", "7", 7, (0,)]
-    assert rs.GroupBy(rs.MAE())(range(7), [0] * 7, key=keys) == dict(zip(keys, range(7), strict=True))
+    assert rs.GroupBy(rs.MAE())(range(7), [0] * 7, key=keys) == dict(
+        zip(keys, range(7), strict=True)
+    )
 
 
 def test_many_groups_in_a_batch_long_enough_for_threads():
@@ -127,6 +130,17 @@ def test_store_days_become_store_weeks_without_the_rows():
         rs.GroupBy(rs.MAE()).resample("week")
 
 
+def test_pooled_merges_each_groups_buckets():
+    days, plain = rs.GroupBy(rs.Timeline(rs.R2(), HOUR), "store"), rs.GroupBy(rs.R2(), "store")
+    rows = rows_for(days, 50)
+    pooled = feed(days, rows).pooled()
+    del rows["t"]
+    assert_same_results(pooled, feed(plain, rows))
+    assert plain.merge(pooled).count == 100
+    with pytest.raises(ValueError, match="holds no Timeline"):
+        plain.pooled()
+
+
 def test_worst_follows_each_metrics_direction(sales):
     assert list(sales.worst()) == [("n", 2), ("s", 1), ("n", 1)]
     assert list(sales.worst(2, by="mbe")) == [("n", 2), ("s", 1)]
@@ -155,7 +169,10 @@ def test_worst_refuses_what_it_cannot_rank(sales):
 def test_the_frame_is_tidy(sales):
     frame = sales.to_frame()
     assert list(frame) == ["store", "item", "count", "mae", "mbe", "r2"]
-    assert frame.iloc[:2].to_numpy().tolist() == [["n", 1, 2, 0.5, -0.5, 0.5], ["s", 1, 2, 3, 1, -9]]
+    assert frame.iloc[:2].to_numpy().tolist() == [
+        ["n", 1, 2, 0.5, -0.5, 0.5],
+        ["s", 1, 2, 3, 1, -9],
+    ]
     assert [frame[name].dtype.kind for name in ("item", "count", "mae")] == ["i", "i", "f"]
     assert list(sales.fresh().to_frame()) == list(frame)
 
@@ -172,7 +189,14 @@ def test_the_frame_flattens_nestings():
 
 @pytest.mark.parametrize(
     "keys",
-    [[2**62 + 1, None], ["7", 7], [True, None], [date(2024, 1, 1), 0.5], [(1, 2), (3,)], [2**70, 1]],
+    [
+        [2**62 + 1, None],
+        ["7", 7],
+        [True, None],
+        [date(2024, 1, 1), 0.5],
+        [(1, 2), (3,)],
+        [2**70, 1],
+    ],
     ids=repr,
 )
 def test_the_frame_keeps_keys_as_they_are(keys):

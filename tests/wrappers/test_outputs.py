@@ -51,7 +51,8 @@ def test_a_flat_array_is_one_row_and_the_root_comes_before_the_mean():
 
 
 @pytest.mark.parametrize(
-    "wrap", [lambda each: each, lambda each: rs.Rolling(each, 3), lambda each: rs.Decayed(each, 2**53)]
+    "wrap",
+    [lambda each: each, lambda each: rs.Rolling(each, 3), lambda each: rs.Decayed(each, 2**53)],
 )
 def test_skipping_is_by_cell(wrap):
     outputs = wrap(rs.PerOutput(rs.MAE(), on_invalid="skip"))

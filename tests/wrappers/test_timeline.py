@@ -115,7 +115,9 @@ def test_resampling_gives_what_the_rows_would(every, template):
     assert rs.dumps(fine) == before
 
 
-@pytest.mark.parametrize(("fine", "coarse"), [("week", "month"), ("day", HOUR), (2 * HOUR, 3 * HOUR)])
+@pytest.mark.parametrize(
+    ("fine", "coarse"), [("week", "month"), ("day", HOUR), (2 * HOUR, 3 * HOUR)]
+)
 def test_resampling_never_splits_a_bucket(fine, coarse):
     with pytest.raises(ValueError, match="would have to be split"):
         counted(fine, "UTC", moments("2024-01-30", 5)).resample(coarse)

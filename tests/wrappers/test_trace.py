@@ -41,6 +41,11 @@ def test_a_trace_is_a_loop_of_updates_and_reads(template, every):
     assert traced.skipped == looped.skipped
 
 
+def test_trace_takes_an_accumulator():
+    with pytest.raises(TypeError, match="accumulator"):
+        rs.trace(rs.MAE, [1], [1])
+
+
 def test_a_row_in_no_group_reads_nan():
     series = rs.trace(rs.GroupBy(rs.MAE()), [1, 2, 3], [0, 0, 0], key="a", w=[1, 0, 1])
     np.testing.assert_array_equal(series, [1, np.nan, 2])

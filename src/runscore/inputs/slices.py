@@ -7,7 +7,7 @@ import numpy as np
 
 from runscore.inputs.numbers import library_of
 
-SLICE_ROWS = 1 << 18
+SLICE_ROWS = 1 << 17  # a few slices of a few columns stay well under 16 MB
 
 
 def needs_slicing(*columns: Any) -> bool:
