@@ -9,6 +9,7 @@ from cython import Py_ssize_t, bint, p_char, p_double, p_int, p_void, pointer, v
 from cython.cimports.cpython.buffer import PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import free
+from cython.cimports.libc.string import memset
 from cython.cimports.runscore.statistics import loops, summaries
 from cython.cimports.runscore.statistics.definitions import BLOCK, Column, Job, Row
 from cython.cimports.runscore.statistics.layout import Layout
@@ -43,10 +44,13 @@ def _screen_part(argument: p_void, part: Py_ssize_t) -> bint:
         n = min(BLOCK, stop - start)
         summaries.fetch(space, job.columns, start, n)
         for lane in range(job.plan.lanes):
-            if summaries.judge(space, lane, n) < n:
+            kept = summaries.judge(space, lane, n)
+            if kept < n:
                 job.tallies[0] = True
-                for i in range(n):
-                    job.dropped[lane * job.rows + start + i] = space.keep[i] == 0.0
+                dropped = job.dropped + lane * job.rows + start
+                memset(dropped, True, n)
+                for i in range(kept):
+                    dropped[space.kept[i]] = False
         start += n
     free(space)
     return True

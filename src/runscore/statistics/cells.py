@@ -6,9 +6,10 @@ truth value return false when a sketch ran out of memory.
 """
 
 import cython
-from cython import bint, double, p_double, pointer, void
+from cython import Py_ssize_t, bint, double, p_double, pointer, void
 from cython.cimports.libc.float import DBL_MIN
 from cython.cimports.libc.math import NAN, ldexp
+from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.runscore.statistics import loops, sketch
 from cython.cimports.runscore.statistics.definitions import (
@@ -74,11 +75,34 @@ def sketch_at(word: p_double) -> pointer[pointer[Sketch]]:
     return cython.cast(pointer[pointer[Sketch]], word)
 
 
-def add_to_sketch(word: p_double, dropped_bits: cython.int, value: double, weight: double) -> bint:
-    total = sketch.weight_of(sketch_at(word), sketch.code_of(value, dropped_bits))
-    if total:
-        accumulate(total, weight, 0.0)
-    return total != cython.NULL
+def add_to_sketch(
+    word: p_double,
+    dropped_bits: cython.int,
+    values: p_double,
+    weights: p_double,
+    n: Py_ssize_t,
+    scratch: pointer[int64_t],
+) -> bint:
+    """Add `n` values. `weights` may be NULL, and `scratch` has room for `n`."""
+    sketch.encode(values, dropped_bits, n, scratch)
+    if not sketch.locate(sketch_at(word), scratch, n):
+        return False
+    buckets = sketch_at(word)[0].buckets
+    for i in range(n):
+        accumulate(buckets[scratch[i]].weight, weights[i] if weights else 1.0, 0.0)
+    return True
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_one_to_sketch(
+    word: p_double, dropped_bits: cython.int, value: double, weight: double
+) -> bint:
+    scratch = cython.declare(int64_t[1])
+    return add_to_sketch(
+        word, dropped_bits, cython.address(value), cython.address(weight), 1, scratch
+    )
 
 
 @cython.cfunc
@@ -143,7 +167,7 @@ def _join(
             if not rows_before or theirs[0] > own[0] or theirs[0] != theirs[0]:
                 own[0] = theirs[0]
         elif one_row:
-            enough_memory &= add_to_sketch(own, statistic.first, theirs[0], weight)
+            enough_memory &= _add_one_to_sketch(own, statistic.first, theirs[0], weight)
         else:
             enough_memory &= _merge_sketch(own, sketch_at(theirs)[0])
     return enough_memory

@@ -70,10 +70,11 @@ cdef struct Workspace:  # one thread's scratch space for blocks of up to `stride
     int64_t invalid
     double** columns    # the block at hand: each lane's inputs, then the weights or NULL
     double* converted
-    double* registers
+    double** registers  # the inputs' point into `columns`, or into `compacted`
+    double* compacted   # the inputs and weights of the rows that count
     double* deviations
-    double* weights
-    double* keep
+    int* kept           # the numbers of those rows
+    int64_t* codes      # for sketches
     double* summary
     double* row         # registers for one row
     double* values      # and its inputs

@@ -6,7 +6,7 @@ A NULL column stands for ones.
 """
 
 import cython
-from cython import Py_ssize_t, bint, double, p_char, p_double, pointer, void
+from cython import Py_ssize_t, bint, double, p_char, p_double, pointer, pp_double, void
 from cython.cimports.libc import math
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.runscore.statistics.definitions import (
@@ -54,13 +54,9 @@ def _greater(a: double, b: double) -> double:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _step(step: pointer[Step], registers: p_double, stride: Py_ssize_t, n: Py_ssize_t) -> void:
-    op = step.op
-    out, a, b = (
-        registers + step.out * stride,
-        registers + step.a * stride,
-        registers + step.b * stride,
-    )
+def _step(
+    op: cython.int, out: p_double, a: p_double, b: p_double, c: p_double, n: Py_ssize_t
+) -> void:
     if op == Op.ADD:
         for i in range(n):
             out[i] = a[i] + b[i]
@@ -92,7 +88,6 @@ def _step(step: pointer[Step], registers: p_double, stride: Py_ssize_t, n: Py_ss
         for i in range(n):
             out[i] = 1.0 if a[i] == b[i] else 0.0
     elif op == Op.WHERE:
-        c = registers + step.c * stride
         for i in range(n):
             chosen, otherwise = b[i], c[i]
             out[i] = chosen if a[i] != 0.0 else otherwise
@@ -122,27 +117,36 @@ def _step(step: pointer[Step], registers: p_double, stride: Py_ssize_t, n: Py_ss
             out[i] = unit_deviance(a[i], b[i], a[i] - b[i], registers[step.c * stride])
 
 
-def run(
-    steps: pointer[Step], length: cython.int, registers: p_double, stride: Py_ssize_t, n: Py_ssize_t
-) -> void:
-    """Run a program on registers that each hold `n` rows and lie `stride` apart."""
+def run(steps: pointer[Step], length: cython.int, registers: pp_double, n: Py_ssize_t) -> void:
+    """Run a program on registers that each hold `n` rows."""
     for i in range(length):
-        _step(steps + i, registers, stride, n)
+        step = steps + i
+        _step(
+            step.op, registers[step.out], registers[step.a], registers[step.b], registers[step.c], n
+        )
 
 
 def run_once(steps: pointer[Step], length: cython.int, registers: p_double) -> void:
     """`run` for one row, where the compiler drops the loops."""
     for i in range(length):
-        _step(steps + i, registers, 1, 1)
+        step = steps + i
+        _step(
+            step.op,
+            registers + step.out,
+            registers + step.a,
+            registers + step.b,
+            registers + step.c,
+            1,
+        )
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _counts(y: double, p: double, w: double, in_domain: double) -> bint:
+def _counts(y: double, p: double, w: double, in_domain: double) -> int64_t:
     """Whether a row is valid and has weight. x − x is 0 only for a finite x."""
-    return ((y - y) + (p - p) + (w - w) == 0.0) & (w > 0.0) & (in_domain != 0.0)
+    return 1 if ((y - y) + (p - p) + (w - w) == 0.0) & (w > 0.0) & (in_domain != 0.0) else 0
 
 
 def evaluate_row(
@@ -158,13 +162,23 @@ def evaluate_row(
 
 
 def judge(
-    y: p_double, p: p_double, w: p_double, domain: p_double, n: Py_ssize_t, keep: p_double
+    y: p_double, p: p_double, w: p_double, domain: p_double, n: Py_ssize_t, kept: cython.p_int
 ) -> Py_ssize_t:
-    """Mark the rows that count with 1 and the others with 0; return how many count."""
-    w, domain = _or_ones(w), _or_ones(domain)
-    for i in range(n):
-        keep[i] = 1.0 if _counts(y[i], p[i], w[i], domain[i]) else 0.0
-    return cython.cast(Py_ssize_t, product_sum(keep, cython.NULL, cython.NULL, n))
+    """How many rows count. Unless all do, their numbers are listed in `kept`."""
+    count: int64_t = 0
+    if w or domain:
+        w, domain = _or_ones(w), _or_ones(domain)
+        for i in range(n):
+            count += _counts(y[i], p[i], w[i], domain[i])
+    else:
+        w = domain = ONES
+        for i in range(n):
+            count += _counts(y[i], p[i], 1.0, 1.0)
+    if count < n:
+        for i in range(n):
+            kept[0] = i
+            kept += _counts(y[i], p[i], w[i], domain[i])
+    return count
 
 
 @cython.cfunc
@@ -214,21 +228,42 @@ def _add_lanes(lanes: p_double) -> double:
     )
 
 
-def product_sum(a: p_double, b: p_double, c: p_double, n: Py_ssize_t) -> double:
-    """Σ a·b·c."""
-    b, c = _or_ones(b), _or_ones(c)
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _product(a: p_double, b: p_double, c: p_double, i: Py_ssize_t, factors: cython.int) -> double:
+    return a[i] * (b[i] if factors > 1 else 1.0) * (c[i] if factors > 2 else 1.0)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _product_sum(
+    a: p_double, b: p_double, c: p_double, n: Py_ssize_t, factors: cython.int
+) -> double:
     total: double = 0.0
     if n >= LANES:
         lanes = cython.declare(double[LANES])
         for j in range(LANES):
-            lanes[j] = a[j] * b[j] * c[j]
+            lanes[j] = _product(a, b, c, j, factors)
         for i in range(1, n // LANES):
-            for j in range(i * LANES, (i + 1) * LANES):
-                lanes[j - i * LANES] += a[j] * b[j] * c[j]
+            for j in range(LANES):
+                lanes[j] += _product(a, b, c, i * LANES + j, factors)
         total = _add_lanes(lanes)
-    for j in range(n - n % LANES, n):
-        total += a[j] * b[j] * c[j]
+    for i in range(n - n % LANES, n):
+        total += _product(a, b, c, i, factors)
     return total
+
+
+def product_sum(a: p_double, b: p_double, c: p_double, n: Py_ssize_t) -> double:
+    """Σ a·b·c."""
+    if b and c:
+        return _product_sum(a, b, c, n, 3)
+    if b or c:
+        return _product_sum(a, b if b else c, c, n, 2)
+    return _product_sum(a, b, c, n, 1)
 
 
 def largest(values: p_double, n: Py_ssize_t) -> double:
@@ -270,7 +305,7 @@ def _add_default_row(
     sums[apart * SUM_SPREAD] += w * deviation * deviation
     if weighted:
         sums[apart * SUM_WEIGHT] += w
-        sums[apart * SUM_WEIGHTLESS] += 0.0 if w > 0.0 else 1.0
+        sums[apart * SUM_WEIGHTLESS] += 0.0 if w > 0.0 else 1.0 if w == 0.0 else math.INFINITY
 
 
 @cython.cfunc

@@ -6,9 +6,8 @@ leading m bits. A bucket is at most 2⁻ᵐ wide relative to its lower edge, so 
 """
 
 import cython
-from cython import Py_ssize_t, double, p_const_void, p_double, pointer, void
-from cython.cimports.libc.math import fabs
-from cython.cimports.libc.stdint import int64_t
+from cython import Py_ssize_t, bint, double, p_const_void, p_double, pointer, void
+from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint64_t
 from cython.cimports.libc.stdlib import calloc, free, qsort, realloc
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.runscore.statistics.definitions import Bucket, Sketch
@@ -16,13 +15,16 @@ from cython.cimports.runscore.support import index
 from cython.cimports.runscore.support.structs import Entry
 
 
-def code_of(value: double, dropped_bits: cython.int) -> int64_t:
+def encode(
+    values: p_double, dropped_bits: cython.int, n: Py_ssize_t, codes: pointer[int64_t]
+) -> void:
     """Codes rise with the values: even for an edge, odd for what lies between two."""
-    size, bits = fabs(value), cython.cast(int64_t, 0)
-    memcpy(cython.address(bits), cython.address(size), 8)
-    edge = bits >> dropped_bits
-    code: int64_t = 2 * edge + (edge << dropped_bits != bits)
-    return -code if value < 0 else code
+    memcpy(codes, values, 8 * n)
+    dropped: uint64_t = (cython.cast(uint64_t, 1) << dropped_bits) - 1
+    for i in range(n):
+        bits, sign = cython.cast(uint64_t, codes[i] & INT64_MAX), codes[i] >> 63
+        code: int64_t = (bits >> dropped_bits) + ((bits + dropped) >> dropped_bits)
+        codes[i] = (code ^ sign) - sign
 
 
 def value_of(code: int64_t, dropped_bits: cython.int) -> double:
@@ -32,27 +34,35 @@ def value_of(code: int64_t, dropped_bits: cython.int) -> double:
     return -size if code < 0 else size
 
 
-def weight_of(home: pointer[pointer[Sketch]], code: int64_t) -> p_double:
-    """A bucket's weight, making the bucket and the sketch if need be; NULL if memory ran out."""
+def locate(home: pointer[pointer[Sketch]], codes: pointer[int64_t], n: Py_ssize_t) -> bint:
+    """Replace each code with its bucket's position, making buckets and the sketch as needed."""
     if not home[0]:
         home[0] = cython.cast(pointer[Sketch], calloc(1, cython.sizeof(Sketch)))
     sketch = home[0]
     if not sketch:
+        return False
+    done = index.find_all(cython.address(sketch.index), codes, n)
+    while done < n:
+        size = sketch.index.size
+        if size == sketch.capacity:
+            capacity: Py_ssize_t = max(4, 2 * size)
+            grown = realloc(sketch.buckets, capacity * cython.sizeof(Bucket))
+            if not grown:
+                return False
+            sketch.buckets, sketch.capacity = cython.cast(pointer[Bucket], grown), capacity
+        if index.intern(cython.address(sketch.index), 0, codes[done]) < 0:
+            return False
+        bucket = sketch.buckets + size
+        bucket.code, bucket.weight[0], bucket.weight[1] = codes[done], 0.0, 0.0
+        done += index.find_all(cython.address(sketch.index), codes + done, n - done)
+    return True
+
+
+def weight_of(home: pointer[pointer[Sketch]], code: int64_t) -> p_double:
+    """One bucket's weight; NULL if memory ran out."""
+    if not locate(home, cython.address(code), 1):
         return cython.NULL
-    size = sketch.index.size
-    if size == sketch.capacity:
-        capacity: Py_ssize_t = max(4, 2 * size)
-        grown = realloc(sketch.buckets, capacity * cython.sizeof(Bucket))
-        if not grown:
-            return cython.NULL
-        sketch.buckets, sketch.capacity = cython.cast(pointer[Bucket], grown), capacity
-    position = index.intern(cython.address(sketch.index), 0, code)
-    if position < 0:
-        return cython.NULL
-    bucket = sketch.buckets + position
-    if position == size:
-        bucket.code, bucket.weight[0], bucket.weight[1] = code, 0.0, 0.0
-    return bucket.weight
+    return home[0].buckets[code].weight
 
 
 @cython.cfunc

@@ -2,8 +2,9 @@
 
 import cython
 from cython import Py_ssize_t, bint, double, p_double, pointer, pp_double, void
+from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import malloc
-from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.libc.string import memset
 from cython.cimports.runscore.statistics import cells, loops
 from cython.cimports.runscore.statistics.definitions import (
     BLOCK,
@@ -28,26 +29,30 @@ def open_workspace(plan: pointer[Plan], rows: Py_ssize_t) -> pointer[Workspace]:
     # The padding keeps registers from falling on the same cache sets.
     stride: Py_ssize_t = (min(rows, BLOCK) + 15) & ~7
     columns: Py_ssize_t = plan.lanes * plan.inputs + 1
-    vectors = columns + plan.terms.size + plan.centres + 2
-    words = vectors * stride + 2 * columns + plan.lane_width + 2 + plan.terms.size + 8
+    registers: Py_ssize_t = plan.terms.size
+    vectors = columns + registers + plan.centres + 3
+    words = vectors * stride + 2 * (columns + registers) + plan.lane_width + 2 + 8
     space = cython.cast(pointer[Workspace], malloc(cython.sizeof(Workspace) + 8 * words))
     if not space:
         return space
     space.plan, space.stride, space.invalid = plan, stride, 0
     space.converted = cython.cast(p_double, (cython.cast(cython.size_t, space + 1) + 63) & ~63)
-    space.registers = space.converted + columns * stride
-    space.deviations = space.registers + plan.terms.size * stride
-    space.weights = space.deviations + plan.centres * stride
-    space.keep = space.weights + stride
-    space.summary = space.keep + stride
+    space.compacted = space.converted + columns * stride
+    space.deviations = space.compacted + (registers + 1) * stride
+    space.kept = cython.cast(cython.p_int, space.deviations + plan.centres * stride)
+    space.codes = cython.cast(pointer[int64_t], space.kept) + stride
+    space.summary = cython.cast(p_double, space.codes + stride)
     space.row = space.summary + plan.lane_width + 2
-    space.values = space.row + plan.terms.size
+    space.values = space.row + registers
     space.columns = cython.cast(pp_double, space.values + columns)
+    space.registers = space.columns + columns
     memset(space.summary, 0, 8 * plan.lane_width)
-    for register in range(plan.terms.size - plan.terms.constants, plan.terms.size):
+    for register in range(registers):
+        space.registers[register] = space.compacted + (register + 1) * stride
+    for register in range(registers - plan.terms.constants, registers):
         constant = space.row[register] = plan.terms.registers[register]
         for i in range(stride):
-            space.registers[register * stride + i] = constant
+            space.registers[register][i] = constant
     return space
 
 
@@ -74,32 +79,26 @@ def _weights(space: pointer[Workspace]) -> p_double:
     return space.columns[space.plan.lanes * space.plan.inputs]
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def _load_inputs(space: pointer[Workspace], inputs: pp_double, n: Py_ssize_t) -> void:
-    for i in range(space.plan.inputs):
-        memcpy(space.registers + i * space.stride, inputs[i], 8 * n)
-
-
 def judge(space: pointer[Workspace], lane: cython.int, n: Py_ssize_t) -> Py_ssize_t:
-    """Mark in `space.keep` the rows that count in a lane, and return how many do."""
-    plan = space.plan
-    inputs, domain = space.columns + lane * plan.inputs, cython.cast(p_double, cython.NULL)
-    if plan.domain >= 0:
-        _load_inputs(space, inputs, n)
-        loops.run(plan.terms.steps, plan.domain_steps, space.registers, space.stride, n)
-        domain = space.registers + plan.domain * space.stride
-    return loops.judge(inputs[0], inputs[1], _weights(space), domain, n, space.keep)
+    """How many rows count in a lane. Unless all do, `space.kept` lists them."""
+    plan, registers = space.plan, space.registers
+    for i in range(plan.inputs):
+        registers[i] = space.columns[lane * plan.inputs + i]
+    loops.run(plan.terms.steps, plan.domain_steps, registers, n)
+    domain = registers[plan.domain] if plan.domain >= 0 else cython.cast(p_double, cython.NULL)
+    return loops.judge(registers[0], registers[1], _weights(space), domain, n, space.kept)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _compact(source: p_double, keep: p_double, n: Py_ssize_t, out: p_double) -> void:
-    for i in range(n):
-        out[0] = source[i]
-        out += keep[i] > 0.0
+def _compact(
+    space: pointer[Workspace], source: p_double, kept: Py_ssize_t, place: Py_ssize_t
+) -> p_double:
+    out = space.compacted + place * space.stride
+    for i in range(kept):
+        out[i] = source[space.kept[i]]
+    return out
 
 
 @cython.cfunc
@@ -133,22 +132,24 @@ def _centre(
 @cython.nogil
 @cython.exceptval(check=False)
 def _summarise_default(
-    space: pointer[Workspace], y: p_double, p: p_double, w: p_double, n: Py_ssize_t
+    space: pointer[Workspace], inputs: pp_double, w: p_double, n: Py_ssize_t
 ) -> bint:
-    """Summarise by the fused loop. False if a row may not count, or the variance would cancel."""
+    """Summarise by the fused loop. False if a row may be invalid, or the variance would cancel."""
+    if not space.plan.fused:
+        return False
     sums = cython.declare(double[FUSED_SUMS])
-    loops.default_sums(y, p, w, n, sums)
+    loops.default_sums(inputs[0], inputs[1], w, n, sums)
     weight, spread = sums[SUM_WEIGHT], sums[SUM_SPREAD]
     offset = sums[SUM_DEVIATION] / weight
     moment = spread - sums[SUM_DEVIATION] * offset
-    total = weight + spread + sums[SUM_SQUARED]  # finite only if every input is
-    if not (total - total == 0.0 and sums[SUM_WEIGHTLESS] == 0.0 and spread <= 8 * moment):
+    total = weight + spread + sums[SUM_SQUARED] + sums[SUM_WEIGHTLESS]  # finite if all is valid
+    if not (total - total == 0.0 and spread <= 8 * moment):
         return False
     summary, at = space.summary, space.plan.fused
-    summary[COUNT], summary[WEIGHT] = n, weight
+    summary[COUNT], summary[WEIGHT] = n - sums[SUM_WEIGHTLESS], weight
     for i in range(SUM_DEVIATION):
         summary[at[i]] = sums[i]
-    _set_centre(summary + at[SUM_DEVIATION], y[0], offset)
+    _set_centre(summary + at[SUM_DEVIATION], inputs[0][0], offset)
     summary[at[SUM_SPREAD]] = moment
     return True
 
@@ -163,7 +164,7 @@ def _summarise(space: pointer[Workspace], lane: p_double, w: p_double, n: Py_ssi
     and so lies within 32 standard deviations of the mean, and then from the mean itself.
     """
     plan, summary, stride = space.plan, space.summary, space.stride
-    loops.run(plan.terms.steps, plan.terms.length, space.registers, stride, n)
+    loops.run(plan.terms.steps, plan.terms.length, space.registers, n)
     weight = loops.product_sum(w, cython.NULL, cython.NULL, n) if w else cython.cast(double, n)
     summary[COUNT], summary[WEIGHT] = n, weight
     heaviest: Py_ssize_t = 0
@@ -173,7 +174,7 @@ def _summarise(space: pointer[Workspace], lane: p_double, w: p_double, n: Py_ssi
             heaviest += 1
     for i in range(plan.statistic_count):
         statistic = plan.statistics + i
-        own, term = summary + statistic.at, space.registers + statistic.term * stride
+        own, term = summary + statistic.at, space.registers[statistic.term]
         if statistic.kind == Kind.SUM:
             own[0] = loops.product_sum(term, w, cython.NULL, n)
         elif statistic.kind == Kind.CENTRE:
@@ -190,11 +191,8 @@ def _summarise(space: pointer[Workspace], lane: p_double, w: p_double, n: Py_ssi
             own[0] = loops.product_sum(first, w, space.deviations + statistic.second * stride, n)
         elif statistic.kind == Kind.LARGEST:
             own[0] = loops.largest(term, n)
-        else:
-            word = lane + statistic.at
-            for j in range(n):
-                if not cells.add_to_sketch(word, statistic.first, term[j], w[j] if w else 1.0):
-                    return False
+        elif not cells.add_to_sketch(lane + statistic.at, statistic.first, term, w, n, space.codes):
+            return False
     return True
 
 
@@ -204,26 +202,27 @@ def _summarise(space: pointer[Workspace], lane: p_double, w: p_double, n: Py_ssi
 def _absorb_lane(
     space: pointer[Workspace], cell: p_double, number: cython.int, n: Py_ssize_t
 ) -> Py_ssize_t:
-    plan, w, kept = space.plan, _weights(space), n
-    lane, inputs = cell + 1 + number * plan.lane_width, space.columns + number * plan.inputs
-    if not (plan.fused and _summarise_default(space, inputs[0], inputs[1], w, n)):
+    plan, w = space.plan, _weights(space)
+    lane = cell + 1 + number * plan.lane_width
+    if not _summarise_default(space, space.columns + number * plan.inputs, w, n):
         kept = judge(space, number, n)
         if kept < n:
             space.invalid += n - kept
+            for j in range(n if w else 0):
+                space.invalid -= w[j] == 0.0
+            if not kept:
+                return 0
             for i in range(plan.inputs):
-                _compact(inputs[i], space.keep, n, space.registers + i * space.stride)
-            if w:
-                for j in range(n):
-                    space.invalid -= w[j] == 0.0
-                _compact(w, space.keep, n, space.weights)
-                w = space.weights
-        elif plan.domain < 0:  # or else `judge` loaded them
-            _load_inputs(space, inputs, n)
-        if kept == 0:
-            return 0
-        if not _summarise(space, lane, w, kept):
+                space.registers[i] = _compact(space, space.registers[i], kept, 1 + i)
+            w = _compact(space, w, kept, 0) if w else w
+        if not (
+            (kept < n and _summarise_default(space, space.registers, w, kept))
+            or _summarise(space, lane, w, kept)
+        ):
             return -1
-    return kept if cells.merge_lane(plan, lane, space.summary) else -1
+    if not cells.merge_lane(plan, lane, space.summary):
+        return -1
+    return cython.cast(Py_ssize_t, space.summary[COUNT])
 
 
 def absorb(space: pointer[Workspace], cell: p_double, n: Py_ssize_t) -> Py_ssize_t:

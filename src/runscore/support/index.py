@@ -48,6 +48,17 @@ def find(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize_t
     return _probe(index, parent, code).rank - 1 if index.size else -1
 
 
+def find_all(index: pointer[Index], codes: pointer[int64_t], n: Py_ssize_t) -> Py_ssize_t:
+    """Replace codes of parent 0 with their numbers, up to the first unknown; return how many."""
+    local = index[0]  # which the writes below cannot be taken to change
+    for i in range(n if local.size else 0):
+        rank = _probe(cython.address(local), 0, codes[i]).rank
+        if not rank:
+            return i
+        codes[i] = rank - 1
+    return n if local.size else 0
+
+
 def intern(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize_t:
     """The pair's number, the next free one if it is new; -1 if memory ran out."""
     # A small index is kept emptier, since a collision costs more than its memory.
