@@ -22,7 +22,7 @@ DIRECTIVES = {
 GCC_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 # `@cython.inline` must hold: the loops rely on it to be specialised for constant arguments.
 GCC_FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
-MSVC_FLAGS = ["/O2", "/fp:precise"]
+MSVC_FLAGS = ["/O2", "/fp:precise", "/D__builtin_prefetch=(void)"]
 LOOPS = "runscore.statistics.loops"
 
 

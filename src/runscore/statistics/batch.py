@@ -103,10 +103,9 @@ class Batch:
 
     def job(self, part_rows: Py_ssize_t) -> Job:
         job = cython.declare(Job)
+        memset(cython.address(job), 0, cython.sizeof(Job))
         job.plan, job.columns = cython.address(self.layout.plan), self.columns
-        job.rows, job.part_rows = self.rows, part_rows
-        job.slots, job.slot_count = self.slots, self.slot_count
-        job.cells, job.tallies, job.dropped = cython.NULL, cython.NULL, cython.NULL
+        job.rows, job.part_rows, job.slots = self.rows, part_rows, self.slots
         return job
 
     def screen(self) -> Any:

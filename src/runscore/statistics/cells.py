@@ -258,9 +258,13 @@ def clear(plan: pointer[Plan], cell: p_double) -> void:
 @cython.exceptval(check=False)
 def _quantile(held: pointer[Sketch], dropped_bits: cython.int, q: double) -> double:
     """NumPy's averaged_inverted_cdf, on the buckets' values."""
-    if not held:
+    if not (held and held.index.size):
         return NAN
     sketch.put_in_order(held)
+    lowest = sketch.value_of(held.buckets[0].code, dropped_bits)
+    highest = sketch.value_of(held.buckets[held.index.size - 1].code, dropped_bits)
+    if lowest != lowest or highest != highest:  # a NaN term sorts to either end
+        return NAN
     total = cython.declare(double[2], [0.0, 0.0])
     below = cython.declare(double[2], [0.0, 0.0])
     for i in range(held.index.size):

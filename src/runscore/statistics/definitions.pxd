@@ -11,6 +11,7 @@ cpdef enum Kind:
 cdef enum:
     BLOCK = 1024        # rows summed plainly before a compensated addition
     LANES = 32
+    AHEAD = 24          # rows by which memory is asked for early
     MOST_CENTRES = 64
     # A cell is its number of rows, then a lane for each output. A lane starts with these:
     COUNT = 0
@@ -88,13 +89,20 @@ cdef struct Sketch:
     Bucket* buckets
     Py_ssize_t capacity, ordered
 
+cdef struct Stages:     # where rows wait for their slot's cell
+    double* rows        # for each slot, `span` words: `depth` rows of `columns`, and padding
+    Py_ssize_t slots, span, depth, columns
+    unsigned short* filled
+    double* cells
+    Workspace* space
+
 cdef struct Job:        # a batch, cut into parts that threads take
     Plan* plan
     Column* columns
     Py_ssize_t rows, part_rows
-    double* cells       # `slot_count` cells for each part
+    double* cells       # for each part, one or one for each slot
     int* slots
-    Py_ssize_t slot_count
+    Stages stages
     int64_t* tallies    # one for each part
     char* dropped
 

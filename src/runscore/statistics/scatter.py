@@ -1,13 +1,15 @@
 """Takes one part of a batch into cells: all its rows into one, or each into that of its slot."""
 
 import cython
-from cython import Py_ssize_t, bint, p_double, p_int, p_void, pointer, pp_double
-from cython.cimports.libc.stdlib import calloc, free, malloc
+from cython import Py_ssize_t, bint, p_double, p_int, p_void, pointer
+from cython.cimports.libc.stdlib import calloc, free
 from cython.cimports.runscore.statistics import cells, summaries
-from cython.cimports.runscore.statistics.definitions import BLOCK, Job, Workspace
+from cython.cimports.runscore.statistics.definitions import AHEAD, BLOCK, Job, Stages, Workspace
+from cython.cimports.runscore.support.structs import prefetch
 
-STAGE_BYTES = cython.declare(Py_ssize_t, 1 << 25)
-FEWEST_FOR_A_BLOCK = cython.declare(Py_ssize_t, 6)
+FEWEST_FOR_A_BLOCK = cython.declare(Py_ssize_t, 5)
+FEWEST_FOR_A_RUN = cython.declare(Py_ssize_t, 32)
+MOST_CACHED_SLOTS = cython.declare(Py_ssize_t, 1024)
 
 
 def summarise_part(argument: p_void, part: Py_ssize_t) -> bint:
@@ -55,110 +57,115 @@ def _add_run(space: pointer[Workspace], cell: p_double, n: Py_ssize_t) -> bint:
 
 
 @cython.cfunc
+@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _flush(
-    space: pointer[Workspace],
-    cell: p_double,
-    stage: p_double,
-    columns: Py_ssize_t,
-    n: Py_ssize_t,
-) -> bint:
+def _flush(stages: pointer[Stages], slot: Py_ssize_t, columns: Py_ssize_t) -> bint:
     """Add a slot's staged rows, which lie row after row."""
+    space, n, stage = stages.space, stages.filled[slot], stages.rows + slot * stages.span
+    stages.filled[slot] = 0
     space.columns[space.plan.lanes * space.plan.inputs] = cython.NULL
     for number in range(columns):
         column = space.columns[number] = space.converted + number * space.stride
         for i in range(n):
             column[i] = stage[i * columns + number]
-    return _add_run(space, cell, n)
+    return _add_run(space, stages.cells + slot * space.plan.width, n)
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _stage_block(
-    flushing: pointer[Workspace],
-    table: p_double,
-    source: pp_double,
+def _fetch_ahead(start: p_double, words: Py_ssize_t) -> cython.void:
+    for line in range(words // 8 + 1):
+        prefetch(start + 8 * line)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _stage(
+    stages: pointer[Stages],
+    space: pointer[Workspace],
     slots: p_int,
     n: Py_ssize_t,
-    stages: p_double,
-    filled: cython.p_ushort,
-    depth: Py_ssize_t,
     columns: Py_ssize_t,
 ) -> bint:
     enough_memory: bint = True
-    first, second = source[0], source[1]
+    first, second, filled, rows = space.columns[0], space.columns[1], stages.filled, stages.rows
+    span, depth, width = stages.span, stages.depth, space.plan.width
+    uncached = n - AHEAD if stages.slots > MOST_CACHED_SLOTS else 0
     for i in range(n):
+        if i < uncached:
+            coming: Py_ssize_t = slots[i + AHEAD]
+            prefetch(rows + coming * span + filled[coming] * columns)
+            if filled[coming] + 1 == depth:
+                _fetch_ahead(rows + coming * span, depth * columns)
+                _fetch_ahead(stages.cells + coming * width, width)
         slot: Py_ssize_t = slots[i]
-        stage, position = stages + slot * depth * columns, cython.cast(Py_ssize_t, filled[slot])
-        row = stage + position * columns
+        row = rows + slot * span + filled[slot] * columns
         row[0], row[1] = first[i], second[i]
         for number in range(2, columns):
-            row[number] = source[number][i]
-        filled[slot] = position + 1
-        if position + 1 == depth:
-            filled[slot] = 0
-            enough_memory &= _flush(
-                flushing, table + slot * flushing.plan.width, stage, columns, depth
-            )
+            row[number] = space.columns[number][i]
+        filled[slot] += 1
+        if filled[slot] == depth:
+            enough_memory &= _flush(stages, slot, columns)
+    return enough_memory
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _scatter(
+    stages: pointer[Stages], space: pointer[Workspace], slots: p_int, n: Py_ssize_t
+) -> bint:
+    if stages.depth and stages.columns == 2:  # the common case, for the compiler to specialise
+        return _stage(stages, space, slots, n, 2)
+    if stages.depth:
+        return _stage(stages, space, slots, n, stages.columns)
+    enough_memory: bint = True
+    width: Py_ssize_t = space.plan.width
+    for i in range(n):
+        _fetch_ahead(stages.cells + slots[min(i + AHEAD, n - 1)] * width, width)
+        enough_memory &= _add_row(space, stages.cells + slots[i] * width, i)
     return enough_memory
 
 
 def scatter_part(argument: p_void, part: Py_ssize_t) -> bint:
     """Add checked rows to the part's cells.
 
-    Rows wait in a short stage for their slot and are added a stageful at a time, since a row
-    costs ten times as much alone as in a block.
+    A row costs tens of times as much alone as in a block. So a run of rows for one slot is added
+    as a block, and other rows wait in a short stage for their slot until it is full.
     """
     job = cython.cast(pointer[Job], argument)
-    plan = job.plan
-    table = job.cells + part * job.slot_count * plan.width
-    start, stop = part * job.part_rows, min(job.rows, (part + 1) * job.part_rows)
-    columns: Py_ssize_t = plan.lanes * plan.inputs
-    columns += job.columns[columns].data != cython.NULL
-    depth = min(
-        256, (stop - start) // job.slot_count, STAGE_BYTES // (8 * columns * job.slot_count)
-    )
-    depth &= ~63 if depth > 64 else ~7
-    space, flushing = (
-        summaries.open_workspace(plan, job.rows),
-        summaries.open_workspace(plan, depth),
-    )
-    stages = cython.cast(p_double, malloc(8 * columns * depth * job.slot_count + 1))
-    filled = cython.cast(cython.p_ushort, calloc(job.slot_count if depth else 1, 2))
-    enough_memory: bint = space and flushing and stages and filled
+    plan, stages = job.plan, job.stages
+    stages.rows += part * stages.slots * stages.span
+    stages.cells = job.cells + part * stages.slots * plan.width
+    stages.space = summaries.open_workspace(plan, stages.depth)
+    stages.filled = cython.cast(cython.p_ushort, calloc(stages.slots if stages.depth else 1, 2))
+    space = summaries.open_workspace(plan, job.rows)
+    enough_memory: bint = space and stages.space and stages.filled
 
+    start, stop = part * job.part_rows, min(job.rows, (part + 1) * job.part_rows)
     while start < stop and enough_memory:
-        n, slots, mixed = min(BLOCK, stop - start), job.slots + start, cython.cast(cython.int, 0)
+        n, slots, run = min(BLOCK, stop - start), job.slots + start, cython.cast(Py_ssize_t, 1)
+        while run < n and slots[run] == slots[0]:
+            run += 1
+        n = run if run >= FEWEST_FOR_A_RUN else n
         summaries.fetch(space, job.columns, start, n)
-        for i in range(n):
-            mixed |= slots[i] ^ slots[0]
-        if not mixed:
-            enough_memory &= _add_run(
-                space, table + cython.cast(Py_ssize_t, slots[0]) * plan.width, n
-            )
-        elif depth and columns == 2:  # the common case, for the compiler to specialise
-            enough_memory &= _stage_block(
-                flushing, table, space.columns, slots, n, stages, filled, depth, 2
-            )
-        elif depth:
-            enough_memory &= _stage_block(
-                flushing, table, space.columns, slots, n, stages, filled, depth, columns
+        if run == n:
+            enough_memory = _add_run(
+                space, stages.cells + slots[0] * cython.cast(Py_ssize_t, plan.width), n
             )
         else:
-            for i in range(n):
-                enough_memory &= _add_row(
-                    space, table + cython.cast(Py_ssize_t, slots[i]) * plan.width, i
-                )
+            enough_memory = _scatter(cython.address(stages), space, slots, n)
         start += n
-    for slot in range(job.slot_count if depth and enough_memory else 0):
-        stage = stages + slot * depth * columns
-        enough_memory &= _flush(flushing, table + slot * plan.width, stage, columns, filled[slot])
+    for slot in range(stages.slots if stages.depth and enough_memory else 0):
+        if stages.filled[slot]:
+            enough_memory &= _flush(cython.address(stages), slot, stages.columns)
 
     free(space)
-    free(flushing)
-    free(stages)
-    free(filled)
+    free(stages.space)
+    free(stages.filled)
     return enough_memory

@@ -28,6 +28,8 @@ STATE_BYTES = 4e9  # what the default limits on groups and buckets allow
 SKETCH_BYTES = cython.declare(Py_ssize_t, 16_000)  # a guess, for those limits alone
 # Batches are cut by these alone, so the number of cores never changes a result.
 LONGEST_RUN = cython.declare(Py_ssize_t, 1 << 17)
+STAGE_BYTES = cython.declare(Py_ssize_t, 1 << 26)
+DEEPEST_STAGE = cython.declare(Py_ssize_t, int(__import__("os").environ.get("D", 128)))
 MOST_SCATTER_PARTS = cython.declare(Py_ssize_t, 16)
 
 
@@ -140,15 +142,24 @@ class Table(Store):
     @cython.cfunc
     def absorb(self, batch: Batch) -> void:
         slots, parts = batch.slot_count, cython.cast(Py_ssize_t, 1)
-        # Each part needs a table of its own, which pays only with many rows a slot.
-        while parts < MOST_SCATTER_PARTS and batch.rows >= 2 * parts * max(
-            2 * LONGEST_RUN, 32 * slots
+        columns = batch.column_count - (not batch.columns[batch.column_count - 1].data)
+        rows_staged = min(batch.rows, STAGE_BYTES // (8 * columns))
+        # Each part needs a table and stages of its own, which pays only with many rows a slot.
+        while parts < MOST_SCATTER_PARTS and (
+            batch.rows >= 4 * parts * LONGEST_RUN and rows_staged >= 32 * parts * slots
         ):
             parts *= 2
+        job = batch.job((batch.rows + parts - 1) // parts)
+        depth = min(DEEPEST_STAGE, rows_staged // (parts * slots))
+        depth &= ~63 if depth > 64 else ~7  # whole turns of the loops
+        span = depth * columns + (8 if depth >= 64 else 0)  # keeps stages off one cache set
+        # NumPy asks for huge pages, which scattered writes need. It keeps the GIL in `empty`.
+        staged = np.empty(parts * slots * span)
+        job.stages.rows, job.stages.slots = cython.cast(p_double, address(staged)), slots
+        job.stages.span, job.stages.depth, job.stages.columns = span, depth, columns
         self.cell(slots - 1)
         target: Table = self if parts == 1 else Table(self.layout)
         target.cell(parts * slots - 1)
-        job = batch.job((batch.rows + parts - 1) // parts)
         job.cells = target.cell(0)
         run_parts(scatter_part, cython.address(job), parts, batch.rows, False)
         for i in range(parts * slots if parts > 1 else 0):

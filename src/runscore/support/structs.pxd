@@ -19,3 +19,6 @@ cdef struct Crew:
     Py_ssize_t parts, next_part, working
     bint failed
     PyThread_type_lock turn, finished
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch" (void* address)
