@@ -50,6 +50,16 @@ def translate(codes: p_int, n: Py_ssize_t, table: p_int) -> void:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def _integer(source: pointer[Source], row: Py_ssize_t) -> uint64_t:
+    if source.width == 4:
+        return cython.cast(pointer[int32_t], source.buffers[1])[row]
+    return cython.cast(pointer[uint64_t], source.buffers[1])[row]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def _find_text(source: pointer[Source], row: Py_ssize_t, item: pointer[Distinct]) -> void:
     at, validity, values = source.offset + row, source.buffers[0], source.buffers[1]
     if validity and not (validity[at >> 3] >> (at & 7)) & 1:
@@ -121,8 +131,7 @@ def _number(numbering: pointer[Numbering], source: pointer[Source], row: Py_ssiz
     item = Distinct(row=row, text=cython.NULL, length=0)
     known = numbering.index.size
     if source.layout == INTEGERS:
-        value = cython.cast(pointer[int64_t], source.buffers[1])[row]
-        number = index.intern(cython.address(numbering.index), 0, value)
+        number = index.intern(cython.address(numbering.index), 0, _integer(source, row))
     else:
         _find_text(source, row, cython.address(item))
         number = _number_text(numbering, cython.address(item))
@@ -146,13 +155,12 @@ def _number_part(argument: p_void, part: Py_ssize_t) -> bint:
     numbering, source, codes = job.parts[part], job.source, job.codes
     start, stop = part * job.part_rows, min(job.rows, (part + 1) * job.part_rows)
     # Integers near the first are looked up directly, by a table of their numbers plus one.
-    values = cython.cast(pointer[uint64_t], source.buffers[1])
     span: uint64_t = min(stop - start, 1 << 21) if source.layout == INTEGERS and start < stop else 0
     nearby = cython.cast(p_int, calloc(span + 1, 4))
-    lowest: uint64_t = values[start] - span // 2 if span else 0
+    lowest: uint64_t = _integer(cython.address(source), start) - span // 2 if span else 0
     number: Py_ssize_t = 0 if nearby else -1
     for row in range(start, stop if nearby else start):
-        place: uint64_t = min(values[row] - lowest, span) if span else 0
+        place: uint64_t = min(_integer(cython.address(source), row) - lowest, span) if span else 0
         if not nearby[place]:
             number = _number(cython.address(numbering), cython.address(source), row)
             if number < 0:
@@ -191,7 +199,7 @@ def _number_column(
 ) -> tuple[Any, Any]:
     """Each row's number; and the first row of each number or, for Arrow's text, that text."""
     codes, buffers = np.empty(rows, np.intc), np.array(addresses, np.uintp)
-    parts = min(thread_count(rows), MOST_PARTS)
+    parts = min(thread_count(2 * rows), MOST_PARTS)
     job = cython.declare(Numberings)
     memset(cython.address(job), 0, cython.sizeof(Numberings))
     job.source.layout, job.source.offset, job.source.width = layout, offset, width
@@ -199,7 +207,7 @@ def _number_column(
     job.rows, job.part_rows = rows, (rows + parts - 1) // parts
     job.codes = cython.cast(p_int, address(codes))
     try:
-        run_parts(_number_part, cython.address(job), parts, rows, True)
+        run_parts(_number_part, cython.address(job), parts, 2 * rows, True)
         for part in range(1, parts):
             _unify(cython.address(job), part)
         found, count = job.parts[0].distinct, job.parts[0].index.size
@@ -222,7 +230,9 @@ def _number_column(
 def number_array(array: Any) -> tuple[Any, Any]:
     """For integers, times or fixed-width text: each row's number, and each number's first row."""
     is_text = array.dtype.kind == "U"
-    source = np.ascontiguousarray(array, None if is_text else np.int64)
+    source = np.require(
+        array, None if is_text else "i8" if array.itemsize > 4 else "i4", ["C", "A"]
+    )
     layout = FIXED_TEXT if is_text else INTEGERS
     addresses = [0, cython.cast(cython.size_t, address(source))]
     return _number_column(layout, addresses, len(source), 0, source.itemsize)

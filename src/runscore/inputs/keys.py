@@ -186,7 +186,8 @@ def _number_arrow(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]:
     if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return _number_items(column.to_pylist(), name)
     encoded = column.dictionary_encode()
-    codes, firsts = number_array(encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy())
+    indices = encoded.indices.cast("int64").fill_null(-1) if encoded.null_count else encoded.indices
+    codes, firsts = number_array(indices.to_numpy())
     distinct = encoded.dictionary
     if pa.types.is_string_view(distinct.type):  # Arrow cannot take from views
         distinct = distinct.cast(pa.large_string())

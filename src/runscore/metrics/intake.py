@@ -180,7 +180,7 @@ class Rows:
         cell = {name: table[row, output] for name, table in self.values.items()}
         for name, value in cell.items():
             if not math.isfinite(value):
-                return {name: _show(value)}, "values must be finite"
+                return {name: _show(value)}, "values must be finite numbers"
         if self.times is not None and self.times[row] == INVALID:
             given = self.given_times
             given = given if isinstance(given, list | tuple) else np.ma.asarray(given).ravel()

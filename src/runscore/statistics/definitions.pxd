@@ -75,6 +75,7 @@ cdef struct Workspace:  # one thread's scratch space for blocks of up to `stride
     double* compacted   # the inputs and weights of the rows that count
     double* deviations
     int* kept           # the numbers of those rows
+    double* spare
     int64_t* codes      # for sketches
     double* summary
     double* row         # registers for one row

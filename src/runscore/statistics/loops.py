@@ -114,7 +114,7 @@ def _step(
             out[i] = math.expm1(a[i])
     elif op == Op.DEVIANCE:
         for i in range(n):
-            out[i] = unit_deviance(a[i], b[i], a[i] - b[i], registers[step.c * stride])
+            out[i] = unit_deviance(a[i], b[i], a[i] - b[i], c[0])
 
 
 def run(steps: pointer[Step], length: cython.int, registers: pp_double, n: Py_ssize_t) -> void:

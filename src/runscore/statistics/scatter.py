@@ -141,7 +141,8 @@ def scatter_part(argument: p_void, part: Py_ssize_t) -> bint:
     job = cython.cast(pointer[Job], argument)
     plan, stages = job.plan, job.stages
     stages.rows += part * stages.slots * stages.span
-    stages.cells = job.cells + part * stages.slots * plan.width
+    if part:  # the first writes to the table itself
+        stages.cells = job.cells + (part - 1) * stages.slots * plan.width
     stages.space = summaries.open_workspace(plan, stages.depth)
     stages.filled = cython.cast(cython.p_ushort, calloc(stages.slots if stages.depth else 1, 2))
     space = summaries.open_workspace(plan, job.rows)

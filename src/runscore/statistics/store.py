@@ -29,7 +29,7 @@ SKETCH_BYTES = cython.declare(Py_ssize_t, 16_000)  # a guess, for those limits a
 # Batches are cut by these alone, so the number of cores never changes a result.
 LONGEST_RUN = cython.declare(Py_ssize_t, 1 << 17)
 STAGE_BYTES = cython.declare(Py_ssize_t, 1 << 26)
-DEEPEST_STAGE = cython.declare(Py_ssize_t, int(__import__("os").environ.get("D", 128)))
+DEEPEST_STAGE = cython.declare(Py_ssize_t, 256)
 MOST_SCATTER_PARTS = cython.declare(Py_ssize_t, 16)
 
 
@@ -145,8 +145,10 @@ class Table(Store):
         columns = batch.column_count - (not batch.columns[batch.column_count - 1].data)
         rows_staged = min(batch.rows, STAGE_BYTES // (8 * columns))
         # Each part needs a table and stages of its own, which pays only with many rows a slot.
-        while parts < MOST_SCATTER_PARTS and (
-            batch.rows >= 4 * parts * LONGEST_RUN and rows_staged >= 32 * parts * slots
+        if batch.rows >= LONGEST_RUN and rows_staged >= 32 * slots:
+            parts = 2
+        while 1 < parts < MOST_SCATTER_PARTS and rows_staged >= parts * max(
+            LONGEST_RUN, 2048 * slots
         ):
             parts *= 2
         job = batch.job((batch.rows + parts - 1) // parts)
@@ -157,13 +159,13 @@ class Table(Store):
         staged = np.empty(parts * slots * span)
         job.stages.rows, job.stages.slots = cython.cast(p_double, address(staged)), slots
         job.stages.span, job.stages.depth, job.stages.columns = span, depth, columns
+        others: Table = Table(self.layout)
         self.cell(slots - 1)
-        target: Table = self if parts == 1 else Table(self.layout)
-        target.cell(parts * slots - 1)
-        job.cells = target.cell(0)
-        run_parts(scatter_part, cython.address(job), parts, batch.rows, False)
-        for i in range(parts * slots if parts > 1 else 0):
-            self.merge_cell(i % slots, target, i)
+        others.cell((parts - 1) * slots)
+        job.stages.cells, job.cells = self.cell(0), others.cell(0)
+        run_parts(scatter_part, cython.address(job), parts, 4 * batch.rows, False)
+        for i in range((parts - 1) * slots):
+            self.merge_cell(i % slots, others, i)
 
     @cython.ccall
     def run_length(self, rows: Py_ssize_t) -> Py_ssize_t:
@@ -239,7 +241,8 @@ def summarise(batch: Batch, run_length: Py_ssize_t) -> Table:
         table.cell(table.runs - 1)
         job = batch.job(run_length)
         job.cells, job.tallies = table.cell(0), tallies.integer(0)
-        run_parts(summarise_part, cython.address(job), table.runs, batch.rows, True)
+        work = batch.rows * (1 if job.plan.fused else 2)
+        run_parts(summarise_part, cython.address(job), table.runs, work, True)
         for i in range(table.runs):
             table.invalid += job.tallies[i]
             table.kept += table.count(i)

@@ -30,7 +30,7 @@ def open_workspace(plan: pointer[Plan], rows: Py_ssize_t) -> pointer[Workspace]:
     stride: Py_ssize_t = (min(rows, BLOCK) + 15) & ~7
     columns: Py_ssize_t = plan.lanes * plan.inputs + 1
     registers: Py_ssize_t = plan.terms.size
-    vectors = columns + registers + plan.centres + 3
+    vectors = columns + registers + plan.centres + 4
     words = vectors * stride + 2 * (columns + registers) + plan.lane_width + 2 + 8
     space = cython.cast(pointer[Workspace], malloc(cython.sizeof(Workspace) + 8 * words))
     if not space:
@@ -40,8 +40,9 @@ def open_workspace(plan: pointer[Plan], rows: Py_ssize_t) -> pointer[Workspace]:
     space.compacted = space.converted + columns * stride
     space.deviations = space.compacted + (registers + 1) * stride
     space.kept = cython.cast(cython.p_int, space.deviations + plan.centres * stride)
-    space.codes = cython.cast(pointer[int64_t], space.kept) + stride
-    space.summary = cython.cast(p_double, space.codes + stride)
+    space.spare = space.deviations + (plan.centres + 1) * stride
+    space.codes = cython.cast(pointer[int64_t], space.spare + stride)
+    space.summary = space.spare + 2 * stride
     space.row = space.summary + plan.lane_width + 2
     space.values = space.row + registers
     space.columns = cython.cast(pp_double, space.values + columns)
@@ -181,7 +182,7 @@ def _summarise(space: pointer[Workspace], lane: p_double, w: p_double, n: Py_ssi
             deviations = space.deviations + statistic.first * stride
             _centre(own, term, term[heaviest], w, weight, n, deviations)
         elif statistic.kind == Kind.NULL_DEVIANCE:
-            each, power = space.keep, plan.terms.registers[statistic.second]
+            each, power = space.spare, plan.terms.registers[statistic.second]
             _centre(own + 2, term, term[heaviest], w, weight, n, each)
             for j in range(n):
                 each[j] = unit_deviance(term[j], own[2], each[j], power)

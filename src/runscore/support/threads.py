@@ -63,7 +63,10 @@ def thread_count(rows: Py_ssize_t) -> Py_ssize_t:
 def run_parts(
     task: Task, job: p_void, parts: Py_ssize_t, rows: Py_ssize_t, release_gil: bint
 ) -> void:
-    """Call `task(job, part)` for each part. A task returns false when memory runs out."""
+    """Call `task(job, part)` for each part. A task returns false when memory runs out.
+
+    `rows` measures the work, in rows of the default suite.
+    """
     if rows < ROWS_WORTH_THE_GIL:
         for part in range(parts):
             if not task(job, part):

@@ -8,9 +8,12 @@ from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.intake import Rows
 from runscore.metrics.settings import checked
 from runscore.metrics.snapshot import unwrap
+from runscore.wrappers.stores.sliding import slide
+from runscore.wrappers.windows import Rolling
 from runscore.wrappers.wrapper import require_within
 
 LARGEST_TRACE_BYTES = 8e9
+SPARSEST_SLIDE = 10  # sliding reads after every row, which a sparser trace would mostly waste
 
 
 def trace(
@@ -51,8 +54,22 @@ def trace(
     if 8 * width * (len(rows) // every) > LARGEST_TRACE_BYTES:
         raise ValueError(f"the trace would take over {LARGEST_TRACE_BYTES / 1e9:g} GB: raise every")
 
-    readings = np.empty((len(rows) // every, width))
-    follower._trace(batch, labels, every, kept, readings)
+    readings = _slide(follower, batch, every, kept) if isinstance(follower, Rolling) else None
+    if readings is None:
+        readings = np.empty((len(rows) // every, width))
+        follower._trace(batch, labels, every, kept, readings)
     results = unwrap(blueprint, blueprint.view.results(readings))
     accumulator._take_checked(batch, labels, skipped)
     return results
+
+
+def _slide(follower: Any, batch: Any, every: int, kept: Any) -> Any:
+    """The readings of a window of rows, found in bulk; None if that does not suit."""
+    if every > SPARSEST_SLIDE or follower._blueprint.per_output:
+        return None
+    after = np.empty((batch.rows + 1, follower._store.reading_width))  # entry i: once i rows are in
+    if not slide(batch, follower.size, after[1:]):
+        return None
+    after[0] = np.frombuffer(follower._read_all()[2][0])
+    follower._trace(batch, None, 1, None, after[1 : follower.size + 1])
+    return after[every::every] if kept is None else after[np.cumsum(kept)[every - 1 :: every]]
