@@ -23,7 +23,7 @@ GCC_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trappin
 # `@cython.inline` must hold: the loops rely on it to be specialised for constant arguments.
 GCC_FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 MSVC_FLAGS = ["/O2", "/fp:precise", "/D__builtin_prefetch=(void)"]
-LOOPS = "runscore.statistics.loops"
+LOOPS = [f"runscore.statistics.{name}" for name in ("loops", "elementary", "deviance")]
 
 
 class BuildExtensions(build_ext):  # type: ignore[misc]
@@ -34,10 +34,9 @@ class BuildExtensions(build_ext):  # type: ignore[misc]
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = os.cpu_count()
-        loops = [each for each in self.extensions if each.name == LOOPS]
-        if loops and sysconfig.get_platform().endswith(("x86_64", "amd64")):
-            wide = copy.deepcopy(loops[0])
-            wide.name = wide._full_name = "runscore.statistics.avx2.loops"
+        on_x86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
+        for wide in [copy.deepcopy(e) for e in self.extensions if on_x86 and e.name in LOOPS]:
+            wide.name = wide._full_name = wide.name.replace(".statistics.", ".statistics.avx2.")
             wide._file_name = self.get_ext_filename(wide.name)
             self.extensions = [*self.extensions, wide]
 

@@ -11,7 +11,7 @@ from cython.cimports.libc.float import DBL_MIN
 from cython.cimports.libc.math import NAN, ldexp
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.runscore.statistics import loops, sketch
+from cython.cimports.runscore.statistics import deviance, loops, sketch
 from cython.cimports.runscore.statistics.definitions import (
     COUNT,
     MOST_CENTRES,
@@ -20,7 +20,6 @@ from cython.cimports.runscore.statistics.definitions import (
     Plan,
     Sketch,
 )
-from cython.cimports.runscore.statistics.deviance import unit_deviance
 
 
 def accumulate(total: p_double, high: double, low: double) -> void:
@@ -66,8 +65,10 @@ def _pool_deviance(
     old, total = own[2], before + weight
     gap = _pool(own + 2, high, low, min(before, weight) / total, weight > before)
     if before:
-        accumulate(own, before * unit_deviance(old, own[2], -gap * (weight / total), power), 0.0)
-        accumulate(own, weight * unit_deviance(high, own[2], gap * (before / total), power), 0.0)
+        means = cython.declare(double[2], [old, high])
+        each = cython.declare(double[2], [-gap * (weight / total), gap * (before / total)])
+        deviance.from_mean(means, own[2], power, 2, each)
+        accumulate(own, before * each[0] + weight * each[1], 0.0)
 
 
 def sketch_at(word: p_double) -> pointer[pointer[Sketch]]:

@@ -1,64 +1,92 @@
-"""The Tweedie unit deviance, in forms that do not cancel.
+"""Tweedie unit deviances, in forms that do not cancel.
 
-With a = 2 − power, t = y/p and B(c) = (tᶜ − 1)/c, half the deviance is pᵃ times each of
+With a = 2 − power, t = y/p, r = t − 1 and L = ln t, half the deviance is pᵃ times
 
-    (tᵃ − 1 − a(t − 1)) / (a(a − 1))  =  (t·B(a − 1) − (t − 1)) / a  =  (B(a) − (t − 1)) / (a − 1)
+    (tᵃ − 1 − a·r) / (a(a − 1))  =  (r·L − G + t·Q(a − 1)) / a  =  (Q(a) − G) / (a − 1)
 
-B(c) = expm1(c·ln t)/c tends to ln t, so the second form is smooth through Poisson's a = 1 and the
-third through the gamma's a = 0. Both lose a factor of 1/|t − 1|; where that would pass 64, the
-binomial series in t − 1 takes over. The relative error stays below 3e-13.
+where G = r − L and Q(c) = (tᶜ − 1 − c·L)/c. G, Q and r·L are each of second order in r, so nothing
+is lost as y nears p. Q(c) tends to 0 with c, so the second form is smooth through Poisson's a = 1
+and the third through the gamma's a = 0. The relative error is about 1e-15·(1 + |L| + |a·ln p|).
 """
 
 import cython
-from cython import bint, double
+from cython import Py_ssize_t, double, p_double, void
 from cython.cimports.libc import math
+from cython.cimports.libc.float import DBL_MIN
+from cython.cimports.runscore.statistics import elementary
+from cython.cimports.runscore.statistics.definitions import BLOCK
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _series(r: double, a: double) -> double:
-    """Seven terms, each under 1/64 of the one before."""
-    total: double = 1.0
-    for k in range(7, 1, -1):
-        total = 1.0 + total * (r * ((a - k) * (1.0 / (k + 1))))
-    return total * r * r
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _closed(t: double, a: double) -> double:
-    if t == 0.0 and a > 0.0:
-        return 2.0 / a
+def _by_ratio(
+    y: p_double, p: p_double, gap: p_double, a: double, n: Py_ssize_t, out: p_double
+) -> void:
+    t, r = cython.declare(double[BLOCK]), cython.declare(double[BLOCK])
+    logs, q = cython.declare(double[BLOCK]), cython.declare(double[BLOCK])
+    for i in range(n):
+        t[i], r[i], q[i] = y[i] / p[i], gap[i] / p[i], 0.0
+    elementary.logarithms(t, r, n, logs, out)
     c = a - 1.0 if a >= 0.5 else a
-    box_cox: double = math.expm1(c * math.log(t)) / c if c else math.log(t)
-    if a >= 0.5:
-        return (t * box_cox - (t - 1.0)) * (2.0 / a)
-    return (box_cox - (t - 1.0)) * (2.0 / (a - 1.0))
+    if c:
+        elementary.exponentials(logs, c, n, q, True)
+    per_c, factor = 1.0 / c if c else 0.0, 2.0 / (a if a >= 0.5 else a - 1.0)
+    at_zero = 2.0 / a if a > 0.0 else math.INFINITY
+    for i in range(n):
+        bend = q[i] * per_c
+        shape = ((r[i] * logs[i] + t[i] * bend if a >= 0.5 else bend) - out[i]) * factor
+        out[i] = at_zero if t[i] < DBL_MIN else shape
+    if c:
+        for i in range(n):
+            r[i] = p[i] - 1.0
+        elementary.logarithms(p, r, n, logs, q)
+        elementary.exponentials(logs, a, n, q, False)
+    scale: p_double = cython.cast(p_double, q) if c else p
+    for i in range(n if a else 0):
+        out[i] *= scale[i]
 
 
-def unit_deviance(y: double, p: double, gap: double, power: double) -> double:
-    """The deviance of y from p, given gap = y − p, which may be known better than they are.
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _deviances(
+    y: p_double, p: p_double, gap: p_double, power: double, n: Py_ssize_t, out: p_double
+) -> void:
+    """The deviance of each y from p, given gap = y − p, which may be known better than they are.
 
     Below power 0, the mean of some rows may be a p ≤ 0; the deviance then continues as the
     Bregman divergence of the same convex function, 2·max(y, 0)ᵃ / (a(a − 1)).
     """
-    a, result = 2.0 - power, cython.cast(double, 0.0)
-    if gap == 0.0:
-        return 0.0
+    a = 2.0 - power
     if a == 0.5:  # the usual choice of power has a short form
-        root: double = math.sqrt(p)
-        result = gap / (math.sqrt(y) + root)
-        return 4.0 * result * (result / root)
-    near: bint = 64.0 * max(1.0, math.fabs(a)) * math.fabs(gap) < p
-    if near or math.fabs(a) <= 1.0 or p < 4.0 * y < 16.0 * p:
-        result = _series(gap / p, a) if near else _closed(y / p, a)
-        result *= 1.0 if a == 0.0 else p if a == 1.0 else math.pow(p, a)
-    else:  # tᵃ could overflow, and the textbook's form has nothing to cancel
-        result = 2.0 * math.pow(max(y, 0.0), a) / (a * (a - 1.0))
-        if p > 0.0:
-            result += 2.0 * math.pow(p, a - 1.0) * (p / a - y / (a - 1.0))
-    return result if result == result else math.INFINITY  # overflow, as inf − inf
+        for i in range(n):
+            root = math.sqrt(p[i])
+            difference = gap[i] / (math.sqrt(y[i]) + root)
+            out[i] = 4.0 * difference * difference / root
+    else:
+        _by_ratio(y, p, gap, a, n, out)
+    for i in range(n if math.fabs(a) > 1.0 else 0):
+        # Here tᵃ could overflow, and the textbook's form has nothing to cancel.
+        if not p[i] < 16.0 * y[i] < 256.0 * p[i]:
+            out[i] = 2.0 * math.pow(max(y[i], 0.0), a) / (a * (a - 1.0))
+            if p[i] > 0.0:
+                out[i] += 2.0 * math.pow(p[i], a - 1.0) * (p[i] / a - y[i] / (a - 1.0))
+    for i in range(n):
+        value = out[i] if out[i] == out[i] else math.INFINITY  # an overflow, as inf − inf
+        out[i] = value if gap[i] else 0.0
+
+
+def from_predictions(y: p_double, p: p_double, power: double, n: Py_ssize_t, out: p_double) -> void:
+    gap = cython.declare(double[BLOCK])
+    for i in range(n):
+        gap[i] = y[i] - p[i]
+    _deviances(y, p, gap, power, n, out)
+
+
+def from_mean(y: p_double, mean: double, power: double, n: Py_ssize_t, each: p_double) -> void:
+    """Turn each y's deviation from the unrounded mean into its deviance from it."""
+    p, gap = cython.declare(double[BLOCK]), cython.declare(double[BLOCK])
+    for i in range(n):
+        p[i], gap[i] = mean, each[i]
+    _deviances(y, p, gap, power, n, each)

@@ -9,6 +9,7 @@ import cython
 from cython import Py_ssize_t, bint, double, p_char, p_double, pointer, pp_double, void
 from cython.cimports.libc import math
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.runscore.statistics import deviance, elementary
 from cython.cimports.runscore.statistics.definitions import (
     BLOCK,
     FUSED_LANES,
@@ -26,7 +27,6 @@ from cython.cimports.runscore.statistics.definitions import (
     Plan,
     Step,
 )
-from cython.cimports.runscore.statistics.deviance import unit_deviance
 
 ONES = cython.declare(double[BLOCK])
 for _row in range(BLOCK):
@@ -104,8 +104,7 @@ def _step(
         for i in range(n):
             out[i] = math.log(a[i])
     elif op == Op.LOG1P:
-        for i in range(n):
-            out[i] = math.log1p(a[i])
+        elementary.log1p(a, n, out)
     elif op == Op.EXP:
         for i in range(n):
             out[i] = math.exp(a[i])
@@ -113,8 +112,7 @@ def _step(
         for i in range(n):
             out[i] = math.expm1(a[i])
     elif op == Op.DEVIANCE:
-        for i in range(n):
-            out[i] = unit_deviance(a[i], b[i], a[i] - b[i], c[0])
+        deviance.from_predictions(a, b, c[0], n, out)
 
 
 def run(steps: pointer[Step], length: cython.int, registers: pp_double, n: Py_ssize_t) -> void:

@@ -5,7 +5,7 @@ from cython import Py_ssize_t, bint, double, p_double, pointer, pp_double, void
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import malloc
 from cython.cimports.libc.string import memset
-from cython.cimports.runscore.statistics import cells, loops
+from cython.cimports.runscore.statistics import cells, deviance, loops
 from cython.cimports.runscore.statistics.definitions import (
     BLOCK,
     COUNT,
@@ -21,7 +21,6 @@ from cython.cimports.runscore.statistics.definitions import (
     Plan,
     Workspace,
 )
-from cython.cimports.runscore.statistics.deviance import unit_deviance
 
 
 def open_workspace(plan: pointer[Plan], rows: Py_ssize_t) -> pointer[Workspace]:
@@ -184,8 +183,7 @@ def _summarise(space: pointer[Workspace], lane: p_double, w: p_double, n: Py_ssi
         elif statistic.kind == Kind.NULL_DEVIANCE:
             each, power = space.spare, plan.terms.registers[statistic.second]
             _centre(own + 2, term, term[heaviest], w, weight, n, each)
-            for j in range(n):
-                each[j] = unit_deviance(term[j], own[2], each[j], power)
+            deviance.from_mean(term, own[2], power, n, each)
             own[0] = loops.product_sum(each, w, cython.NULL, n)
         elif statistic.kind == Kind.COMOMENT:
             first = space.deviations + statistic.first * stride
