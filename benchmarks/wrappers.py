@@ -29,7 +29,13 @@ def race_rolling():
         rows = pairs(max(size, ROWS))
         ours, theirs = rs.Rolling(rs.MAE(), size), utils.Rolling(metrics.MAE, window_size=size)
         label = f"Rolling MAE of {size:,}, a row and a read"
-        race(label, feed_and_read(ours, rows), {"river": feed_and_read(theirs, rows)}, 4, per=len(rows))
+        race(
+            label,
+            feed_and_read(ours, rows),
+            {"river": feed_and_read(theirs, rows)},
+            4,
+            per=len(rows),
+        )
 
 
 def race_time_rolling():
@@ -107,7 +113,10 @@ def race_batches():
 
     for groups in (100, 100_000):
         numbers = pl.Series(np.random.default_rng(1).integers(0, groups, n))
-        for kind, key, target in [("integer", numbers, 2), ("string", "store " + numbers.cast(str), 1)]:
+        for kind, key, target in [
+            ("integer", numbers, 2),
+            ("string", "store " + numbers.cast(str), 1),
+        ]:
             label = f"GroupBy(Suite()), 10M rows, {groups:,} {kind} keys"
             frame = pl.DataFrame({"y": y, "p": p, "k": key})
             race_grouping(label, job(rs.GroupBy(rs.Suite()), key=key), frame, "k", "k", target)

@@ -9,6 +9,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
+from cython.cimports.cpython.dict import PyDict_GetItem
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.cpython.float import PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cython.cimports.libc.stdint import INT64_MIN, int64_t
@@ -238,13 +239,15 @@ class Engine:
                 return False
             row.block = block_number(block)
 
-        if not (valid and self._store.layout.accepts(row.values, row.weight)):
+        if not (valid and loops.accepts(self._plan, row.values, row.weight)):
             self._skipped += self._skips and row.weight != 0.0
             return self._skips or row.weight == 0.0
         if self._has_blocks:
             self._store.expect_blocks(block is not None)
-        if key is ...:
-            self._store.add(0, row)
+        found = PyDict_GetItem(self._keys.slots, key) if key is not ... else cython.NULL
+        if found or key is ...:
+            slot: Py_ssize_t = cython.cast(object, found) if found else 0
+            self._store.add(slot, row)
             return True
         known = len(self._keys.labels)
         try:
@@ -377,7 +380,8 @@ class Engine:
 
     def _result_of(self, key: Any) -> Any:
         """One group's result, without copying the group."""
-        slot = self._keys.slots.get(key) if plain_key(key) is not _NOT_PLAIN else None
+        is_plain: bint = type(key) is str or plain_key(key) is not _NOT_PLAIN
+        slot = self._keys.slots.get(key) if is_plain else None
         if slot is not None and (self._is_number or self._blank_result is not None):
             return self._read_plain(slot)
         return self[key].result()  # type: ignore[index]

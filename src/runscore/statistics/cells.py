@@ -23,7 +23,10 @@ from cython.cimports.runscore.statistics.definitions import (
 
 
 def accumulate(total: p_double, high: double, low: double) -> void:
-    """Add one pair to another. Knuth's two-sum recovers what the rounded addition lost."""
+    """Add one pair to another. Knuth's two-sum recovers what the rounded addition lost.
+
+    Hot callers pass a `low` of −0.0, the one zero that a compiler may leave out of a sum.
+    """
     old = total[0]
     rounded = old + high
     if rounded - rounded == 0.0:
@@ -48,7 +51,7 @@ def _pool(centre: p_double, high: double, low: double, share: double, outweighed
     gap = (high - centre[0]) + (low - centre[1])
     if outweighed:
         centre[0], centre[1], share = high, low, -share
-    accumulate(centre, gap * share, 0.0)
+    accumulate(centre, gap * share, -0.0)
     return gap
 
 
@@ -90,7 +93,7 @@ def add_to_sketch(
         return False
     buckets = sketch_at(word)[0].buckets
     for i in range(n):
-        accumulate(buckets[scratch[i]].weight, weights[i] if weights else 1.0, 0.0)
+        accumulate(buckets[scratch[i]].weight, weights[i] if weights else 1.0, -0.0)
     return True
 
 
@@ -135,7 +138,7 @@ def _join(
     before, rows_before = lane[WEIGHT], lane[COUNT]
     enough_memory: bint = True
     lane[COUNT] += 1.0 if one_row else other[COUNT]
-    accumulate(lane + WEIGHT, weight, 0.0 if one_row else other[WEIGHT + 1])
+    accumulate(lane + WEIGHT, weight, -0.0 if one_row else other[WEIGHT + 1])
     share: double = 0.0
     pull: double = 0.0
     if plan.centres:
@@ -147,14 +150,14 @@ def _join(
         theirs = other + (statistic.term if one_row else statistic.at)
         if statistic.kind == Kind.SUM:
             accumulate(
-                own, weight * theirs[0] if one_row else theirs[0], 0.0 if one_row else theirs[1]
+                own, weight * theirs[0] if one_row else theirs[0], -0.0 if one_row else theirs[1]
             )
         elif statistic.kind == Kind.CENTRE:
-            low = 0.0 if one_row else theirs[1]
+            low = -0.0 if one_row else theirs[1]
             gaps[statistic.first] = _pool(own, theirs[0], low, share, weight > before)
         elif statistic.kind == Kind.COMOMENT:
             between = gaps[statistic.first] * pull * gaps[statistic.second]
-            accumulate(own, between, 0.0)
+            accumulate(own, between, -0.0)
             if not one_row:
                 accumulate(own, theirs[0], theirs[1])
         elif statistic.kind == Kind.NULL_DEVIANCE:
@@ -186,7 +189,7 @@ def add(
     cell[0] += 1.0
     for i in range(plan.lanes):
         if loops.evaluate_row(plan, plan.terms.length, values + i * plan.inputs, weight, registers):
-            enough_memory &= add_to_lane(plan, cell + 1 + i * plan.lane_width, registers, weight)
+            enough_memory &= _join(plan, cell + 1 + i * plan.lane_width, registers, weight, True)
     return enough_memory
 
 

@@ -10,4 +10,3 @@ cdef class Layout:
 
     cdef void* pin(self, object values, str dtype) except? NULL
     cdef void load_program(self, Program* program, object source) except *
-    cdef bint accepts(self, double* values, double weight) noexcept

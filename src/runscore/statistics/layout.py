@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import cython
 import numpy as np
-from cython import bint, double, p_double, p_int, p_void, pointer, void
+from cython import p_double, p_int, p_void, pointer, void
 from cython.cimports.runscore.statistics import loops
 from cython.cimports.runscore.statistics.definitions import Load, Program, Statistic, Step
 from cython.cimports.runscore.support.memory import address
@@ -63,17 +63,6 @@ class Layout:
         program.registers = cython.cast(p_double, self.pin(registers, "double"))
         program.length, program.size = len(steps), len(registers)
         program.constants = len(source.constants)
-
-    def accepts(self, values: p_double, weight: double) -> bint:
-        """Whether a row counts in every lane."""
-        plan = cython.address(self.plan)
-        for lane in range(plan.lanes):
-            inputs = values + lane * plan.inputs
-            if not loops.evaluate_row(
-                plan, plan.domain_steps, inputs, weight, plan.terms.registers
-            ):
-                return False
-        return True
 
     def broken_rules(self, inputs: Sequence[float]) -> list[Any]:
         """The rules that one lane's inputs break."""

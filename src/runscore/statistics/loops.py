@@ -126,6 +126,14 @@ def run(steps: pointer[Step], length: cython.int, registers: pp_double, n: Py_ss
 
 def run_once(steps: pointer[Step], length: cython.int, registers: p_double) -> void:
     """`run` for one row, where the compiler drops the loops."""
+    _run_once(steps, length, registers)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _run_once(steps: pointer[Step], length: cython.int, registers: p_double) -> void:
     for i in range(length):
         step = steps + i
         _step(
@@ -154,9 +162,22 @@ def evaluate_row(
     registers[0], registers[1] = values[0], values[1]
     for i in range(2, plan.inputs):
         registers[i] = values[i]
-    run_once(plan.terms.steps, length, registers)
+    _run_once(plan.terms.steps, length, registers)
     in_domain = registers[plan.domain] if plan.domain >= 0 else 1.0
     return _counts(values[0], values[1], weight, in_domain)
+
+
+def accepts(plan: pointer[Plan], values: p_double, weight: double) -> bint:
+    """Whether a row counts in every lane. Uses the plan's own registers, so needs the GIL."""
+    for lane in range(plan.lanes):
+        inputs = values + lane * plan.inputs
+        if not (
+            evaluate_row(plan, plan.domain_steps, inputs, weight, plan.terms.registers)
+            if plan.domain >= 0
+            else _counts(inputs[0], inputs[1], weight, 1.0)
+        ):
+            return False
+    return True
 
 
 def judge(

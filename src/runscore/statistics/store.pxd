@@ -20,7 +20,7 @@ cdef class Store:
     cdef void absorb(self, Batch batch) except *
     cpdef Py_ssize_t run_length(self, Py_ssize_t rows) except *
     cdef void append(self, Table runs) except *
-    cpdef void expect_blocks(self, bint named) except *
+    cdef int expect_blocks(self, bint named) except -1
     cdef void admit(self, Store other, int* slots, int* sources, Py_ssize_t n) except *
     cdef void merge(self, Py_ssize_t slot, Store other, Py_ssize_t source) except *
     cdef void clear(self, Py_ssize_t slot) except *

@@ -62,8 +62,9 @@ class Store:
         """Add summarised runs of rows to slot 0."""
         raise NotImplementedError
 
-    def expect_blocks(self, named: bint) -> void:
+    def expect_blocks(self, named: bint) -> cython.int:
         """Refuse rows with named blocks after rows without, and the reverse."""
+        return 0
 
     def admit(self, other: Store, slots: p_int, sources: p_int, n: Py_ssize_t) -> void:
         """Before `merge`: refuse the other's slots, or take what its slots share, as a clock."""

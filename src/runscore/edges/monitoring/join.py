@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import threading
 import time as _time
-from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 

@@ -83,6 +83,7 @@ class Blocks(Store):  # type: ignore[misc]
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=False)
     def place(self, series: pointer[Series], block: cython.int) -> Py_ssize_t:
         """The cell for a row that `series.rows` already counts."""
         if block >= 0:
@@ -108,10 +109,12 @@ class Blocks(Store):  # type: ignore[misc]
             series.length -= 1
             memmove(series.cells + at + 1, series.cells + at + 2, 4 * (series.length - at - 1))
 
-    @cython.ccall
-    def expect_blocks(self, named: bint) -> void:
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def expect_blocks(self, named: bint) -> cython.int:
         if self.has_runs if named else self.has_named:
             raise ValueError("an interval needs block= for all of its rows, or for none")
+        return 0
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)

@@ -60,6 +60,7 @@ class Buckets(Store):  # type: ignore[misc]
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def intern(self, slot: Py_ssize_t, code: int64_t, label: int64_t) -> Py_ssize_t:
         """The inner slot known by `code`, made for `label` if there is none."""
         number = index.find(cython.address(self.places), slot, code)
@@ -73,6 +74,7 @@ class Buckets(Store):  # type: ignore[misc]
         return number
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def place(self, slot: Py_ssize_t, label: int64_t) -> Py_ssize_t:
         """The inner slot for a label that has not expired."""
         return self.intern(slot, label, label)
@@ -94,9 +96,10 @@ class Buckets(Store):  # type: ignore[misc]
         for i in range(batch.rows if expired else 0):
             slots[i] = slots[i] if slots[i] >= 0 else batch.slot_count - 1
 
-    @cython.ccall
-    def expect_blocks(self, named: bint) -> void:
-        self.inner.expect_blocks(named)
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def expect_blocks(self, named: bint) -> cython.int:
+        return self.inner.expect_blocks(named)
 
     @cython.cfunc
     def merge(self, slot: Py_ssize_t, other: Store, source: Py_ssize_t) -> void:
@@ -165,6 +168,7 @@ class AllBuckets(Buckets):
         return AllBuckets(self.inner.fresh(layout), self.grid, self.max_buckets)
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def place(self, slot: Py_ssize_t, label: int64_t) -> Py_ssize_t:
         if (
             self.places.size >= self.limit
@@ -280,6 +284,7 @@ class NewestBuckets(Buckets):
         return label - self.size * floor_divide(label, self.size)
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def place(self, slot: Py_ssize_t, label: int64_t) -> Py_ssize_t:
         number = self.intern(slot, self.ring_place(label), label)
         if self.bucket(number).label != label:

@@ -77,11 +77,14 @@ class Fading(Store):  # type: ignore[misc]
         return exp2(cython.cast(double, rest + self.half_life * (rest < 0)) / self.half_life)
 
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def arrive(self, slot: Py_ssize_t, time: int64_t) -> int64_t:
         """Note a row, and return its time."""
         age = self.age(slot)
         time = age.rows if self.by_rows else time
-        self.reach(slot, age, floor_divide(time, self.half_life))
+        epoch = floor_divide(time, self.half_life)
+        if epoch > age.epoch or not age.rows:
+            self.reach(slot, age, epoch)
         age.rows += 1
         return time
 

@@ -62,7 +62,10 @@ def _weigh(scratch: pointer[Scratch], n: Py_ssize_t, columns: p_double, apart: P
         w[j] = given[j] if given else 1.0
     for i in range(plan.statistic_count):
         statistic, out = plan.statistics + i, columns + i * apart
-        term, first = space.registers[statistic.term], space.deviations + statistic.first * space.stride
+        term, first = (
+            space.registers[statistic.term],
+            space.deviations + statistic.first * space.stride,
+        )
         if statistic.kind == Kind.COMOMENT:
             second = space.deviations + statistic.second * space.stride
             for j in range(n):
@@ -115,7 +118,9 @@ def _read(scratch: pointer[Scratch], n: Py_ssize_t, size: Py_ssize_t, out: p_dou
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _slide_third(slide: pointer[Slide], scratch: pointer[Scratch], start: Py_ssize_t, rows: Py_ssize_t) -> void:
+def _slide_third(
+    slide: pointer[Slide], scratch: pointer[Scratch], start: Py_ssize_t, rows: Py_ssize_t
+) -> void:
     space, plan, columns = scratch.space, slide.job.plan, slide.job.columns
     first, sums, apart = start - slide.size, plan.statistic_count + 1, scratch.third + 1
     cells.clear(plan, scratch.middle)
@@ -150,7 +155,9 @@ def _slide_third(slide: pointer[Slide], scratch: pointer[Scratch], start: Py_ssi
             _scan(newer, n, 1, scratch.carries + 2 * i)
             for j in range(n):
                 newer[j] += older[j]
-        if not _read(scratch, n, slide.size, slide.job.cells + (start + done) * (1 + plan.output_count)):
+        if not _read(
+            scratch, n, slide.size, slide.job.cells + (start + done) * (1 + plan.output_count)
+        ):
             slide.is_unsafe = True
         done += n
 

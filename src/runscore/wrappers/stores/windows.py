@@ -14,7 +14,7 @@ import numpy as np
 from cython import Py_ssize_t, bint, p_double, pointer, void
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.runscore.statistics import cells
+from cython.cimports.runscore.statistics import cells, loops
 from cython.cimports.runscore.statistics.batch import Batch
 from cython.cimports.runscore.statistics.definitions import Row
 from cython.cimports.runscore.statistics.layout import Layout
@@ -186,7 +186,7 @@ class LastRows(Store):  # type: ignore[misc]
             if lengths[slot] == self.size:
                 self.skip(ring, positions[slot])
             for _ in range(cython.cast(Py_ssize_t, lengths[slot])):
-                if self.plan.lanes == 1 and not self.layout.accepts(row, 1.0):
+                if self.plan.lanes == 1 and not loops.accepts(self.plan, row, 1.0):
                     require(False, "a row is invalid")
                 self.push(ring, row, row[self.inputs])
                 row += self.inputs + 1
