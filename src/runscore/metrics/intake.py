@@ -18,7 +18,7 @@ from runscore.metrics.blueprint import Blueprint
 from runscore.metrics.engine import PIECE_ROWS
 from runscore.statistics.batch import Batch, is_plain
 
-COPIED_PIECE_ROWS = 1 << 18  # keeps the copies of converted columns to a few megabytes
+COPIED_PIECE_ROWS = 1 << 17  # keeps the copies of converted columns to a few megabytes
 
 
 class InvalidRow(ValueError):

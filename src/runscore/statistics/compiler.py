@@ -84,12 +84,6 @@ class Program:
             self.steps.append((node.op, out, operands))
         return out
 
-    def find(self, node: Expression) -> int | None:
-        """The register of a term made of inputs alone, if the program computes it."""
-        if node.op == "input":
-            return int(node.value)
-        return self._known.get((node.op, *map(self.find, node.arguments)))
-
     def place(self, register: int) -> int:
         return register if register >= 0 else self.size - register - 1
 
@@ -122,6 +116,8 @@ class Compilation:
         self.centres = 0
 
         self.terms = Program(self.inputs, self._input)
+        # Nearly every metric wants some of these, so the path for one row has them built in.
+        self.common = [self.terms.register(term) for term in (e, abs(e), e**2)]
         self.rule_registers = [self.terms.register(rule.condition) for rule in self.rules]
         conditions = [rule.condition for rule in self.rules]
         self.domain = self.terms.register(_all(conditions)) if conditions else None
@@ -134,6 +130,19 @@ class Compilation:
                 if node.op in STATISTICS and node.arguments:
                     self._statistic_of(node)
         self.outputs = [self.formulas.register(output) for output in outputs]
+        self._drop_unused_common_steps()
+
+    def _drop_unused_common_steps(self) -> None:
+        used = {*self.rule_registers, *(kept.term for kept in self.statistics.values())}
+        steps, self.common_steps = self.terms.steps, len(self.common)
+        for i in reversed(range(len(steps))):
+            _, out, operands = steps[i]
+            if out in self.common and out not in used:
+                del steps[i]
+                self.common_steps -= 1
+                self.domain_steps -= 1
+            else:
+                used.update(operands)
 
     def _input(self, node: Expression, lane: int) -> int:
         if node.op in STATISTICS:
@@ -195,7 +204,7 @@ class Compilation:
     def fused_offsets(self) -> list[int] | None:
         """Where the default suite's loop leaves its sums, if it covers all that is kept."""
         wanted: list[tuple[object, ...]] = [
-            *(("sum", self.terms.find(x), 0, 0) for x in (abs(e), e, e**2)),
+            *(("sum", register, 0, 0) for register in self.common),
             ("centre", y.value),
             ("comoment", 0, 0, 0),
         ]

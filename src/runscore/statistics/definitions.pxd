@@ -18,7 +18,7 @@ cdef enum:
     WEIGHT = 1
 
 cdef enum:              # what the default suite's loop sums
-    SUM_ABSOLUTE, SUM_ERROR, SUM_SQUARED, SUM_DEVIATION, SUM_SPREAD, SUM_WEIGHT, SUM_WEIGHTLESS
+    SUM_ERROR, SUM_ABSOLUTE, SUM_SQUARED, SUM_DEVIATION, SUM_SPREAD, SUM_WEIGHT, SUM_WEIGHTLESS
     FUSED_SUMS
     FUSED_LANES = LANES * FUSED_SUMS
 
@@ -48,6 +48,7 @@ cdef struct Plan:
     int* fused          # lane offsets of the default suite's statistics; NULL if there are others
     int statistic_count, load_count, output_count, centres
     int domain          # the register that tells if a row is in every metric's domain, or -1
+    int common_steps    # the first steps of `terms`, which compute some of e, |e| and e²
     int domain_steps    # the first steps of `terms`, which fill it
     int inputs          # columns of a lane: y_true, y_pred, then users' own terms
     int lanes, lane_width, width

@@ -47,6 +47,7 @@ class Layout:
         plan.output_count, plan.centres = len(outputs), compilation.centres
         plan.domain = -1 if compilation.domain is None else terms.place(compilation.domain)
         plan.domain_steps, plan.inputs = compilation.domain_steps, compilation.inputs
+        plan.common_steps = compilation.common_steps
         plan.lanes, plan.lane_width = lanes, compilation.lane_width
         plan.width = 1 + lanes * compilation.lane_width
         kinds = [kept.kind for kept in compilation.statistics.values()]

@@ -126,14 +126,6 @@ def run(steps: pointer[Step], length: cython.int, registers: pp_double, n: Py_ss
 
 def run_once(steps: pointer[Step], length: cython.int, registers: p_double) -> void:
     """`run` for one row, where the compiler drops the loops."""
-    _run_once(steps, length, registers)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _run_once(steps: pointer[Step], length: cython.int, registers: p_double) -> void:
     for i in range(length):
         step = steps + i
         _step(
@@ -162,7 +154,10 @@ def evaluate_row(
     registers[0], registers[1] = values[0], values[1]
     for i in range(2, plan.inputs):
         registers[i] = values[i]
-    _run_once(plan.terms.steps, length, registers)
+    error, common = values[0] - values[1], registers + plan.inputs
+    common[0], common[1], common[2] = error, math.fabs(error), error * error
+    if length > plan.common_steps:
+        run_once(plan.terms.steps + plan.common_steps, length - plan.common_steps, registers)
     in_domain = registers[plan.domain] if plan.domain >= 0 else 1.0
     return _counts(values[0], values[1], weight, in_domain)
 

@@ -84,8 +84,10 @@ def judge(space: pointer[Workspace], lane: cython.int, n: Py_ssize_t) -> Py_ssiz
     plan, registers = space.plan, space.registers
     for i in range(plan.inputs):
         registers[i] = space.columns[lane * plan.inputs + i]
-    loops.run(plan.terms.steps, plan.domain_steps, registers, n)
-    domain = registers[plan.domain] if plan.domain >= 0 else cython.cast(p_double, cython.NULL)
+    domain = cython.cast(p_double, cython.NULL)
+    if plan.domain >= 0:
+        loops.run(plan.terms.steps, plan.domain_steps, registers, n)
+        domain = registers[plan.domain]
     return loops.judge(registers[0], registers[1], _weights(space), domain, n, space.kept)
 
 
