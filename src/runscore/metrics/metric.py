@@ -29,7 +29,7 @@ class Metric(Accumulator):
         """The result, in the language of `runscore.expressions`. Refuse bad settings here."""
         raise TypeError(f"{type(self).__name__} has no formula()")
 
-    def domain(self) -> Sequence[Expression]:
+    def domain(self) -> Expression | Sequence[Expression]:
         """The conditions that a valid row meets, beyond being finite."""
         return ()
 
@@ -39,11 +39,16 @@ class Metric(Accumulator):
 
     def _design(self) -> Blueprint:
         formula, (low, high) = expression(self.formula()), self.bounds
+        direction = self.better in ("lower", "higher", None) or type(self.better) in (int, float)
+        self._require("better", direction, "'lower', 'higher', the best value or None")
+        self._require("bounds", low < high, "(lowest, highest)")
         if high < math.inf:  # rounding can take a ratio past its bound, but not a sum past zero
             formula = minimum(formula, high)
         if low not in (0, -math.inf):
             formula = maximum(formula, low)
-        rules = tuple(Rule(type(self).__name__, expression(each)) for each in self.domain())
+        domain = self.domain()
+        conditions = [domain] if isinstance(domain, Expression) else domain
+        rules = tuple(Rule(type(self).__name__, expression(each)) for each in conditions)
         member = Member(self._spec, formula, rules, self.better, self.bounds)
         return Blueprint(self._spec, View({default_key(type(self)): member}))
 

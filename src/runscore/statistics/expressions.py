@@ -42,7 +42,7 @@ class Expression:
     value: Any = None
     label: str | None = None
 
-    __array_ufunc__ = None  # makes NumPy's scalars defer to the operators below
+    __array_priority__ = 1000  # makes NumPy's scalars defer to the operators below
 
     def named(self, label: str) -> Expression:
         """The same expression, shown as `label` in stored state and messages."""
@@ -171,11 +171,14 @@ def term(function: Callable[[Any, Any], Any]) -> Expression:
 
     Each row's value must depend on that row alone. A row for which it is NaN is invalid.
     """
+    if not callable(function):
+        raise TypeError(f"term takes a function of y_true and y_pred, not {function!r:.80}")
     name = getattr(function, "__name__", "<lambda>")
     return Expression("term", value=function, label="term" if name == "<lambda>" else name)
 
 
 def where(condition: Operand, chosen: Operand, otherwise: Operand) -> Expression:
+    """`chosen` where the condition is not 0. Both are computed, so the other may be inf or NaN."""
     return _call("where", condition, chosen, otherwise)
 
 
