@@ -61,7 +61,8 @@ class Collector:
         blueprint = frozen(source)[0]._blueprint
         self._key_names = blueprint.key_names
         self._label_names = [_identifier(name) for name in self._key_names or ["key"]]
-        _require_distinct("labels", self._label_names + ["output"] * blueprint.per_output)
+        own_labels = ["output"] * blueprint.per_output + ["side"] * blueprint.compares
+        _require_distinct("labels", self._label_names + own_labels)
         # Series of several outputs appear only with the first row, so their names are checked too.
         _require_distinct("metrics", [self._name(key) for key in blueprint.view.members])
         families = list(self.describe())
@@ -137,10 +138,10 @@ class Collector:
             shown &= snapshot.starts == snapshot.starts.max()
         row_labels = [labels[group] for group in snapshot.groups[shown]]
         families: dict[tuple[str, ...], Metric] = {}
-        for words, about, output, values in _measures(snapshot):
+        for words, about, more, values in _measures(snapshot):
             if words not in families:
                 families[words] = self._gauge(prefix + "_".join(words), about)
-            family, more = families[words], {} if output is None else {"output": str(output)}
+            family = families[words]
             for each, value in zip(row_labels, values[shown].tolist(), strict=True):
                 family.add_sample(family.name, each | more, value)
         return families.values()
@@ -155,21 +156,21 @@ class Collector:
         return _core.CounterMetricFamily(self._name(name), about, value)  # type: ignore[no-any-return]
 
 
-def _measures(snapshot: Snapshot) -> Iterator[tuple[tuple[str, ...], str, int | None, Any]]:
-    """The words of each name, its help, the output if there are several, and each row's value."""
-    yield ("rows",), "Rows behind the metrics.", None, snapshot.counts
+def _measures(snapshot: Snapshot) -> Iterator[tuple[tuple[str, ...], str, Labels, Any]]:
+    """The words of each name, its help, its labels beside the group's, and each row's value."""
+    yield ("rows",), "Rows behind the metrics.", {}, snapshot.counts
     if snapshot.starts is not None:
         about = "Start of the newest bucket, which the metrics describe."
-        yield ("bucket_start_timestamp_seconds",), about, None, snapshot.starts / 1e6
+        yield ("bucket_start_timestamp_seconds",), about, {}, snapshot.starts / 1e6
     for series in series_of(snapshot):
-        spec = snapshot.blueprint.view.members[series.metric].spec
+        spec, part = snapshot.blueprint.view.members[series.metric].spec, series.part
+        labels = {} if series.output is None else {"output": str(series.output)}
+        if part in ("a", "b"):
+            labels["side"], part = part, ""
         for bound, values in [("", series.values), ("low", series.low), ("high", series.high)]:
             if values is not None and series.metric != "count":
-                about = ", ".join(
-                    filter(None, [str(spec), series.part, bound and f"{bound} bound"])
-                )
-                words = series.metric, series.part, bound
-                yield words, f"{about}; NaN where undefined.", series.output, values
+                about = ", ".join(filter(None, [str(spec), part, bound and f"{bound} bound"]))
+                yield (series.metric, part, bound), f"{about}; NaN if undefined.", labels, values
 
 
 def _identifier(name: str) -> str:

@@ -115,9 +115,10 @@ def test_intervals_comparisons_and_outputs(scrape):
     compare = rs.Compare(rs.PerOutput(rs.MAE()))
     compare.update(y, a, b)
     found, result = scrape(compare), compare.result()
-    parts = ["a", "b", "difference", "difference_low", "difference_high"]
-    for part, values in zip(parts, [result.a, result.b, *result.difference], strict=True):
-        assert [found[f"mae_{part}", output] for output in "01"] == values.tolist()
+    for side, values in [("a", result.a), ("b", result.b)]:
+        assert [found["mae", output, side] for output in "01"] == values.tolist()
+    for bound, values in zip(["", "_low", "_high"], result.difference, strict=True):
+        assert [found[f"mae_difference{bound}", output] for output in "01"] == values.tolist()
     interval = fed(rs.WithInterval(rs.MAE()), y[:, 0])
     found = scrape(interval)
     assert (found["mae",], found["mae_low",], found["mae_high",]) == interval.result()
