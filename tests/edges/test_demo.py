@@ -76,7 +76,8 @@ def test_the_core_dependencies_are_enough(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_report_goes_where_it_is_asked_to(tmp_path):
+def test_the_report_goes_where_it_is_asked_to(tmp_path, monkeypatch):
+    monkeypatch.setattr("runscore.edges.cli.demo_learning.show", lambda console: None)
     result = CliRunner().invoke(main, ["demo", "--report", str(tmp_path / "flow.html")])
     assert result.exit_code == 0
     assert "Weakest groups" in (tmp_path / "flow.html").read_text("utf-8")

@@ -12,6 +12,7 @@ import runscore as rs
 from runscore.edges.reporting import charts
 from runscore.edges.reporting.distribution import PERCENTILES, distribution_of
 from runscore.edges.reporting.series import Series
+from runscore.expressions import e, mean, quantile, term
 
 HOUR = timedelta(hours=1)
 SKETCHED = rs.Suite(rs.MAE(), rs.MedianAE())
@@ -172,9 +173,25 @@ def test_the_distribution_is_that_of_the_rows_behind_the_result(template, weight
     (curve,), w = distribution.curves, w * weights
     shares = np.histogram(abs(errors), distribution.edges, weights=w)[0] / w.sum()
     assert curve.shares == pytest.approx(shares, abs=0.001)
-    assert shares.sum() > 0.985
+    assert shares.sum() > 0.97
     exact = np.percentile(abs(errors), PERCENTILES, weights=w, method="inverted_cdf")
     assert curve.percentiles == pytest.approx(exact, rel=distribution.accuracy)
+
+
+def test_outliers_do_not_squash_the_histogram():
+    errors = np.r_[np.linspace(0, 1, 950), np.full(50, 1e6)]
+    distribution = distribution_of(fed(SKETCHED, errors))
+    assert distribution.edges[-1] < 1.1
+    assert distribution.curves[0].shares.sum() == pytest.approx(0.95)
+
+
+def test_a_users_own_sketch_of_signed_errors_is_drawn():
+    class MedianBias(rs.Metric):
+        def formula(self):
+            return quantile(e, 0.5) + 0 * mean(term(np.hypot))
+
+    distribution = distribution_of(fed(rs.Rolling(MedianBias(), 3), [9, -4, -2, 1]))
+    assert (distribution.edges[0], distribution.curves[0].percentiles[0]) == (-4, -2)
 
 
 def test_each_model_and_output_has_its_own_distribution():

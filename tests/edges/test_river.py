@@ -22,7 +22,6 @@ from river import (
 
 import runscore as rs
 from runscore.edges.river import RiverMetric
-from runscore.expressions import mean, y
 
 POLLS = list(datasets.TrumpApproval().take(300))
 ADAPTABLE = [
@@ -172,6 +171,10 @@ def test_a_weighted_forest_never_predicts_nan(metric):
     assert math.isfinite(weighted_forest(metric))
 
 
+def test_a_weighted_forest_outlasts_a_metric_that_starts_undefined():
+    assert math.isfinite(weighted_forest(rs.to_river(rs.ResidualStd(ddof=1))))
+
+
 def test_a_weighted_forest_predicts_as_with_rivers_metric():
     ours, theirs = (weighted_forest(each, 300) for each in (rs.to_river(rs.MAE()), metrics.MAE()))
     assert ours == pytest.approx(theirs, rel=1e-10)
@@ -198,13 +201,7 @@ def test_a_bias_keeps_its_sign_in_the_result():
 
 
 def test_a_metric_without_a_direction_ranks_nothing():
-    class Level(rs.Metric):
-        better = None
-
-        def formula(self):
-            return mean(y)
-
-    level = rs.to_river(Level())
+    level = rs.to_river(rs.MeanTarget())
     level.update(-4, 0)
     assert level.get() == -4
     with pytest.raises(ValueError, match="cannot rank"):

@@ -35,7 +35,7 @@ def demo(report: Path | None) -> None:
         console.print(f"\nNo report was written, since {error}", soft_wrap=True)
         return
     report = report or _new_file()
-    page.report(history, report, title="Water flow forecasts")
+    page.report(history, report, title="Water flow forecasts, on data from Tecnojest s.r.l.")
     console.print(f"\nThe report is at {report.absolute().as_uri()}", soft_wrap=True)
 
 

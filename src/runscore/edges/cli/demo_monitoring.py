@@ -27,7 +27,7 @@ def show(console: Console) -> rs.GroupBy:
     """Replay the data, and return the scores of each day, by the time of day."""
     console.print(INTRODUCTION)
     rows: Any = list(datasets.WaterFlow())
-    suite = rs.Suite(rs.MAE(), rs.MBE(), rs.RMSE(), rs.MedianAE(), p95=rs.ErrorQuantile(0.95))
+    suite = rs.Suite(rs.MAE(), rs.MBE(), p95=rs.ErrorQuantile(0.95))
     history = rs.GroupBy(rs.Timeline(rs.WithInterval(suite), "day", ZONE), "time of day")
 
     def announce(change: Change) -> None:

@@ -87,13 +87,15 @@ def _quantiles(total: Any, sketch: Expression, lanes: dict[int, str], levels: Re
 
 
 def _edges(slices: Readings, most_bins: int) -> Readings:
-    """Bins from zero that leave out the extreme 1%.
+    """Bins from zero that leave out the extreme 1%, and whatever lies past Tukey's far fences.
 
     Their width is a power of two, so that no bucket of the sketch lies across an edge.
     """
-    tail = _SLICES // 100
-    body = slices[:, tail:-tail]
-    body = body[np.abs(body) < 1e300]
+    tail, quarter = _SLICES // 100, _SLICES // 4
+    slices = np.where(np.abs(slices) < 1e300, slices, np.nan)
+    lower, upper, body = slices[:, [quarter]], slices[:, [-quarter]], slices[:, tail:-tail]
+    reach = np.where(upper > lower, 3 * (upper - lower), np.nan)
+    body = body[np.isfinite(body) & ~(body < lower - reach) & ~(body > upper + reach)]
     low, high = body.min(initial=0), body.max(initial=0)
     width = 2.0 ** math.ceil(math.log2(max(high - low or 1, 1e-280) / most_bins))
     return np.arange(math.floor(low / width), math.floor(high / width) + 2) * width
