@@ -163,6 +163,7 @@ def test_baselines_are_matched_by_time():
     old, new = by_key_and_day([1, 1, 4, 10, 1]), by_key_and_day([1, 1, 5, 10, 1])
     (failure,) = rs.check(new, "mae<=baseline", each=True, baseline=old)
     assert (failure.key, failure.time.day, failure.limit) == ("a", 2, 4)
+    assert not rs.check(old.pooled(), "mae==baseline", each=True, baseline=old)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.snapshot import Snapshot
 from runscore.wrappers.groups import GroupBy
-from runscore.wrappers.timeline import MOST_SLOTS, Timeline
 
 LONGEST_RULE = 1000
 
@@ -178,16 +177,12 @@ def _bucketing(spec: Any) -> tuple[Any, str]:
 
 def overall(accumulator: Any, *, keep_groups: bool = False, keep_times: bool = False) -> Any:
     """The accumulator with its groups and its timeline's buckets merged, but for those kept."""
-    if not isinstance(accumulator, Accumulator):
+    if not hasattr(accumulator, "_blueprint"):
         raise TypeError(f"rules test an accumulator, not {type(accumulator).__name__}")
     if isinstance(accumulator, GroupBy) and not keep_groups:
         accumulator = accumulator.total()
-    if isinstance(accumulator, Timeline) and not keep_times:
-        store = accumulator.copy()._store
-        state, buckets = store.dump(np.arange(1)), GroupBy(accumulator.metric, None, MOST_SLOTS)
-        buckets._restore(store.layout, state["buckets"].tolist(), state["inner"])
-        buckets._skipped = accumulator.skipped
-        return buckets.total()
+    if accumulator._blueprint.bucket_start and not keep_times:
+        return accumulator.pooled() if isinstance(accumulator, GroupBy) else accumulator.total()
     return accumulator
 
 
@@ -196,10 +191,7 @@ def baseline_table(baseline: Accumulator | None, table: Table) -> Table | None:
     if baseline is None:
         return None
     grouped, timed = table.blueprint.grouped, table.blueprint.bucket_start is not None
-    coarse = overall(baseline, keep_groups=grouped, keep_times=timed)
-    if coarse._blueprint.bucket_start and not timed:
-        raise ValueError(f"the baseline {coarse._spec} has buckets, and the groups here have none")
-    return Table(coarse, "baseline")
+    return Table(overall(baseline, keep_groups=grouped, keep_times=timed), "baseline")
 
 
 def describe(rule: Rule, value: float, limit: float) -> str:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from runscore.inputs.keys import BLOCKS
 from runscore.metrics.blueprint import Blueprint, Level
 from runscore.metrics.engine import Engine
 from runscore.metrics.view import Member, Readings, View
-from runscore.statistics.expressions import Expression, in_lane
-from runscore.wrappers.jackknife import interval
+from runscore.statistics.expressions import Expression, count, in_lane, weight
+from runscore.wrappers.jackknife import ROUNDING, Partition, Range, interval
 from runscore.wrappers.stores.blocks import Blocks
 from runscore.wrappers.wrapper import Wrapper
+
+_CACHED_NUMBERS = 1 << 16  # many groups are worked through in pieces that fit the cache
+_VERDICTS = np.array([None, "b", "a"])  # by the sign of how much worse a is
 
 
 class Estimate(NamedTuple):
@@ -75,54 +80,127 @@ def _with_blocks(view: type[IntervalView], inner: Blueprint, level: float) -> di
 
 @dataclass(frozen=True, eq=False)
 class IntervalView(View):
+    """Its arrays have the axes reading, member, output and, while there are several, record."""
+
     inner: View
     level: float
+    _models = 1
 
     @property
     def kept(self) -> list[Expression]:
         return self.inner.kept
 
     def formulas(self, outputs: int) -> dict[str, list[Expression]]:
+        tallies = [in_lane(tally, lane) for tally in (weight, count) for lane in range(outputs)]
+        return self._measured(outputs) | {"": tallies}  # no member has that name
+
+    def _measured(self, outputs: int) -> dict[str, list[Expression]]:
         return self.inner.formulas(outputs)
 
     def results(self, readings: Readings) -> dict[str, Any]:
-        records = readings.reshape(len(readings), BLOCKS + 1, readings.shape[1] // (BLOCKS + 1))
-        sizes = records[:, :1, 0] - records[:, 1:, 0]
-        parts = np.split(records[:, :, 1:], len(self.members), axis=2)
+        step = max(1, _CACHED_NUMBERS // readings.shape[1])
+        with np.errstate(all="ignore"):
+            pieces = [
+                self._fields(*self._records(readings[start : start + step]))
+                for start in range(0, max(1, len(readings)), step)
+            ]
+        fields = [np.concatenate(field) for field in zip(*pieces, strict=True)]
         return {
-            name: self._result(member, values, sizes)
-            for (name, member), values in zip(self.members.items(), parts, strict=True)
+            name: self._result(*(self.inner.shape(field[:, i]) for field in fields))
+            for i, name in enumerate(self.members)
         }
 
-    def _result(self, member: Member, values: Readings, sizes: Readings) -> Any:
-        """`values` has the axes reading, record (all rows, then without each block), output."""
-        return self._estimate(member, values, sizes, member.bounds)
+    def _records(self, readings: Readings) -> tuple[Readings, Partition]:
+        n, members, width = len(readings), len(self.members), readings.shape[1] // (BLOCKS + 1) - 1
+        records = readings.reshape(n, BLOCKS + 1, width + 1)[:, :, 1:].transpose(0, 2, 1).copy()
+        # Outputs are either averaged to one number for each member and model, or all read.
+        is_averaged = self.inner.shape(np.empty((0, 1))).ndim == 1
+        numbers = members * self._models
+        outputs = (width - numbers) // 2 if is_averaged else width // (numbers + 2)
+        values, tallies = records[:, : width - 2 * outputs], records[:, width - 2 * outputs :]
+        tallies = tallies.reshape(n, 2, outputs, BLOCKS + 1)
+        if is_averaged:  # the outputs of one row may move together, so they count as one
+            tallies = tallies.sum(axis=2, keepdims=True) / outputs
+        partition = Partition.of(tallies[:, :1], tallies[:, 1:], self.level)
+        return values.reshape(n, members, values.shape[1] // members, BLOCKS + 1), partition
 
-    def _estimate(
-        self, member: Member, values: Readings, sizes: Readings, bounds: tuple[float, float]
-    ) -> Estimate:
-        low, high = interval(values, sizes, self.level, bounds)
-        # The jackknife needs a smooth function of means.
-        if member.uses("largest", "quantile") or not member.uses("mean", "covariance"):
-            low = high = np.full_like(low, np.nan)
-        return Estimate(*map(self.inner.shape, (values[:, 0], low, high)))
+    def _fields(self, records: Readings, partition: Partition) -> tuple[NDArray[Any], ...]:
+        return records[..., 0].copy(), *self._bounds(records, partition, self._range)
+
+    def _result(self, *fields: Any) -> Any:
+        return Estimate(*fields)
+
+    def _bounds(
+        self, records: Readings, partition: Partition, span: Range
+    ) -> tuple[Readings, Readings]:
+        low, high = interval(records, partition, span)
+        return np.where(self._is_smooth, low, np.nan), np.where(self._is_smooth, high, np.nan)
+
+    def _by_member(self, read: Callable[[Member], Any]) -> NDArray[Any]:
+        return np.array([[read(member)] for member in self.members.values()])
+
+    @cached_property
+    def _is_smooth(self) -> NDArray[np.bool_]:
+        """The jackknife needs a smooth function of means."""
+        return self._by_member(
+            lambda member: (
+                member.uses("mean", "covariance") and not member.uses("largest", "quantile")
+            )
+        )
+
+    @cached_property
+    def _range(self) -> Range:
+        least, most = np.moveaxis(self._by_member(lambda m: m.bounds).astype(float), -1, 0)
+        is_mean = self._by_member(lambda member: not member.uses("covariance"))
+        return Range(least, most, is_mean & np.isfinite(most - least))
 
 
 @dataclass(frozen=True, eq=False)
 class ComparisonView(IntervalView):
-    def formulas(self, outputs: int) -> dict[str, list[Expression]]:
+    """Each member's outputs are those of model a, then those of model b."""
+
+    _models = 2
+
+    def _measured(self, outputs: int) -> dict[str, list[Expression]]:
         return {
             name: [*first, *(in_lane(each, outputs) for each in first)]
             for name, first in self.inner.formulas(outputs).items()
         }
 
-    def _result(self, member: Member, values: Readings, sizes: Readings) -> Any:
-        a, b = np.split(values, 2, axis=2)
-        reach = member.bounds[1] - member.bounds[0]
-        with np.errstate(invalid="ignore"):
-            difference = self._estimate(member, a - b, sizes, (-reach, reach))
-            gap = member.badness(a) - member.badness(b)
-        _, low, high = self._estimate(member, gap, sizes, (-math.inf, math.inf))
-        verdicts = np.array([None, "a", "b"])
-        better: Any = verdicts[(high < 0) + 2 * (low > 0)]
-        return Comparison(self.inner.shape(a[:, 0]), self.inner.shape(b[:, 0]), difference, better)
+    def _fields(self, records: Readings, partition: Partition) -> tuple[NDArray[Any], ...]:
+        a, b = np.split(records, 2, axis=2)
+        least, most, is_rate = self._range
+        # A score such as R² is its best value less a ratio, and is rounded as that value is.
+        size = np.maximum(np.abs(a).max(axis=-1), np.abs(b).max(axis=-1))
+        noise = ROUNDING * np.maximum(size, np.where(np.isinf(most), 0, np.abs(most)))
+
+        def contrast(records: Readings, span: Range) -> tuple[Readings, Readings, Readings]:
+            """Its bounds, which hold 0 if it may be mere rounding, and its sign if certain."""
+            low, high = self._bounds(records, partition, span)
+            is_noise = np.abs(records[..., 0]) <= noise
+            low = np.where(is_noise, np.minimum(low, 0), low)
+            high = np.where(is_noise, np.maximum(high, 0), high)
+            return low, high, 1.0 * (low > 0) - (high < 0)
+
+        low, high, larger = contrast(a - b, Range(least - most, most - least, is_rate))
+        worse_side, targets = self._directions
+        if not np.isnan(targets).all():
+            # a is further from the target than b if (a − b)·(a + b − 2·target) > 0. Both factors
+            # are smooth, as the distances are not, and both signs must be certain.
+            span = Range(least - targets, most - targets, is_rate)
+            side = contrast((a + b) / 2 - targets[..., None], span)[2]
+            worse_side = np.where(np.isnan(targets), worse_side, side)
+        better = _VERDICTS[(larger * worse_side).astype(np.intp)]
+        return a[..., 0].copy(), b[..., 0].copy(), a[..., 0] - b[..., 0], low, high, better
+
+    def _result(self, *fields: Any) -> Any:
+        a, b, *difference, better = fields
+        return Comparison(a, b, Estimate(*difference), better)
+
+    @cached_property
+    def _directions(self) -> tuple[NDArray[Any], Readings]:
+        """For each member: 1 if larger is worse, -1 if smaller is, else 0; its target, or NaN."""
+        return (
+            self._by_member(lambda m: (m.better == "lower") - (m.better == "higher")),
+            self._by_member(lambda m: np.nan if isinstance(m.better, str | None) else m.better),
+        )

@@ -7,7 +7,6 @@ import math
 import threading
 from collections.abc import Callable
 from datetime import timedelta
-from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -70,7 +69,7 @@ class Alert:
         baseline: Accumulator | None = None,
     ) -> None:
         self.rule = parse(rule)
-        if not isinstance(min_count, Integral) or min_count < 0:
+        if not isinstance(min_count, int | np.integer) or min_count < 0:
             raise ValueError(f"min_count must be a whole number from 0, not {min_count!r:.80}")
         if not isinstance(hold, timedelta):
             raise TypeError(f"hold must be a timedelta, not {hold!r:.80}")
@@ -97,9 +96,10 @@ class Alert:
         """Check each group, and pass each change to `on_change`, whose errors are only logged."""
         with self._lock:
             changes = self._advance(Table(accumulator), now_seconds)
-            for change in changes if self.on_change else ():
+            for change in changes:
                 try:
-                    self.on_change(change)  # type: ignore[misc]
+                    if self.on_change is not None:
+                        self.on_change(change)
                 except Exception:
                     _log.exception("the callback failed for the alert %s", change)
             return changes
@@ -109,7 +109,7 @@ class Alert:
         enough = table.snapshot.counts >= self.min_count
         rows, tracks = self._align(table)
 
-        def by_group(column: NDArray[Any], absent: Any) -> NDArray[Any]:
+        def by_group(column: NDArray[Any], absent: float) -> Any:
             return np.append(column, absent)[rows]
 
         defined, met = by_group(defined & enough, False), by_group(met & enough, False)
