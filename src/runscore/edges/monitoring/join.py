@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import threading
 import time as _time
+from inspect import isbuiltin
 from typing import Any
 from uuid import UUID
 
@@ -16,6 +17,7 @@ from cython import Py_ssize_t, bint, double, pointer
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
 from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
+from cython.cimports.cpython.time import time_ns
 from cython.cimports.libc.math import INFINITY, isfinite, nextafter
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t, uint64_t
 from cython.cimports.runscore.edges.monitoring.ledger import LABEL, MATCHED, PREDICTION, Ledger
@@ -103,12 +105,13 @@ class Join:
     _gate = cython.declare(object, visibility="public")
     _paused_by = cython.declare(object, visibility="public")  # the thread that holds the gate
     _in_flight = cython.declare(Py_ssize_t, visibility="public")  # pairs booked, not yet added
-    _wall_clock: object  # None on the event clock
+    _mock_clock: object  # time.time_ns, if a test has replaced it
     _shared_keys: dict  # type: ignore[type-arg]
     _key_names: object
     _max_wait: uint64_t
     _max_pending: Py_ssize_t
     _timed_by: cython.int
+    _on_wall_clock: bint
     _replaces: bint
     _grouped: bint
     _timed: bint
@@ -122,7 +125,8 @@ class Join:
         blueprint, ledger = accumulator._blueprint, Ledger()
         self._max_wait, self._max_pending = max_wait, settings.max_pending
         self._timed_by = LABEL if settings.time == "label" else PREDICTION
-        self._wall_clock = _time.time_ns if settings.clock == "wall" else None
+        self._on_wall_clock = settings.clock == "wall"
+        self._mock_clock = None if isbuiltin(_time.time_ns) else _time.time_ns
         self._replaces = settings.on_repeat == "last"
         self._grouped, self._key_names = blueprint.grouped, blueprint.key_names
         self._timed, self._follows_rows = blueprint.timed, blueprint.bucket_start is None
@@ -246,7 +250,6 @@ class Join:
 
     @cython.final
     @cython.cfunc
-    @cython.inline
     def _read(self, half: pointer[Half], value: Any, w: Any, second: Any) -> object:
         """Fill in the value and the weight. A row of several numbers is returned instead."""
         name = "y_true" if half.side == LABEL else "y_pred"
@@ -285,13 +288,19 @@ class Join:
 
     @cython.final
     @cython.cfunc
-    @cython.inline
+    def _wall_time(self) -> int64_t:
+        if self._mock_clock is None:
+            return time_ns()
+        return self._mock_clock()
+
+    @cython.final
+    @cython.cfunc
     def _settle(self, time: int64_t) -> int64_t:
         """Check a row's time, or fill it in. This reads the wall clock."""
         if time == INT64_MIN:
             raise ValueError(events.BAD_TIME)
-        if self._wall_clock is not None:
-            self._now = self._wall_clock()
+        if self._on_wall_clock:
+            self._now = self._wall_time()
             if time != INT64_MAX and self._is_long(self._now, time):
                 raise ValueError("t is more than max_wait ahead of the wall clock")
         elif time == INT64_MAX and self._timed and self._now == _FIRST_TIME:
@@ -300,7 +309,6 @@ class Join:
 
     @cython.final
     @cython.cfunc
-    @cython.inline
     @cython.exceptval(check=False)
     def _is_long(self, start: int64_t, end: int64_t) -> bint:
         span = cython.cast(uint64_t, end) - cython.cast(uint64_t, start)  # may pass 2**63
@@ -308,26 +316,29 @@ class Join:
 
     @cython.final
     @cython.cfunc
-    @cython.inline
     def _arrive(self, time: int64_t) -> bint:
         """Move the clock for a valid row. True if that passed `_next_tick`."""
         ticks: bint = time >= self._next_tick
         if ticks:
             self._tick(False)
         self._wait_turn()
-        if self._wall_clock is None and time > self._now:
+        if not self._on_wall_clock and time > self._now:
             self._now = time
         self._trim()
         return ticks
 
     @cython.final
     @cython.cfunc
-    @cython.inline
     def _wait_turn(self) -> cython.int:
-        while self._paused_by is not None and self._paused_by != threading.get_ident():
-            with self._gate:
-                pass
-        return 0
+        """Return once a row can be booked in one go."""
+        while True:
+            if self._ledger.is_crowded():
+                self._ledger.widen()
+            elif self._paused_by is None or self._paused_by == threading.get_ident():
+                return 0
+            else:
+                with self._gate:
+                    pass
 
     @cython.final
     @cython.cfunc
@@ -341,12 +352,12 @@ class Join:
                 self._counts.evicted += 1
             else:
                 break
-            ledger.drop(slot)
+            ledger.drop_first(ledger.pending)
         while (slot := ledger.matched.first()) and (
             ledger.matched.size > self._max_pending
             or self._is_long(ledger.entry(slot).time, self._now)
         ):
-            ledger.drop(slot)
+            ledger.drop_first(ledger.matched)
         return 0
 
     @cython.final
@@ -449,14 +460,15 @@ class Join:
         for half.side, rows in sides:
             for id, half.time, half.value, half.weight, key, vector in rows:
                 key = self._share(key) if self._grouped and half.side == PREDICTION else None
+                self._wait_turn()
                 self._book(cython.address(half), id, key, vector, True)
         self._catch_up()  # only now, or a row could leave just before its other half comes
 
     def _catch_up(self) -> tuple[dict[str, int], int]:
         """Bring the ledger up to the present. Returns the counts and the number pending."""
         self._wait_turn()
-        if self._wall_clock is not None:
-            self._now = self._wall_clock()
+        if self._on_wall_clock:
+            self._now = self._wall_time()
         self._trim()
         counts, pending = self._counts, self._ledger.pending.size
         return counts, pending

@@ -34,20 +34,23 @@ cdef class Queue:
 
 @cython.final
 cdef class Ledger:
-    cdef Buffer entries, bins
+    cdef Buffer entries
+    cdef object index  # the array that `bins` points into
+    cdef Bin* bins
     cdef Queue pending, matched
     cdef list ids, keys, vectors
     cdef uint64_t salt
-    cdef uint32_t mask
+    cdef uint32_t mask, warmth
     cdef int64_t serial
-    cdef int free
+    cdef int free, warmed
 
     cdef Entry* entry(self, int slot) noexcept
-    cdef Queue queue(self, int side)
     cdef uint32_t tag(self, object id) except? 0
     cdef int find(self, object id, uint32_t tag) except -1
     cdef int add(self, object id, uint32_t tag, int side, int64_t time) except -1
     cdef int move(self, int slot, int side, int64_t time) except -1
     cdef int drop(self, int slot) except -1
     cdef void place(self, Bin bin) noexcept
-    cdef int grow(self) except -1
+    cdef int drop_first(self, Queue queue) except -1
+    cdef bint is_crowded(self) noexcept
+    cdef int widen(self) except -1

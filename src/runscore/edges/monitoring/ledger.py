@@ -1,7 +1,7 @@
 """The ids that a monitor holds, to be found by id and to leave in order of time.
 
-Entries are numbered by slots from 1; 0 means none. Nothing here runs Python code, so the GIL
-makes each method atomic.
+Entries are numbered by slots from 1; 0 means none. Only `widen` runs Python code, so the GIL
+makes every other method atomic.
 """
 
 import secrets
@@ -9,11 +9,12 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import bint, p_int, pointer, void
+from cython import Py_ssize_t, bint, p_int, pointer, void
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.runscore.edges.monitoring.ledger import FREE, MATCHED, Bin, Entry
-from cython.cimports.runscore.support.memory import Buffer
+from cython.cimports.runscore.support.memory import Buffer, address
 
+_LOOK_AHEAD = cython.declare(cython.int, 32)
 ENTRY = np.dtype(
     [
         *[("time", "i8"), ("serial", "i8"), ("value", "f8"), ("weight", "f8")],
@@ -98,28 +99,25 @@ class Ledger:
     """
 
     def __cinit__(self) -> None:
-        self.entries, self.bins = Buffer(cython.sizeof(Entry)), Buffer(cython.sizeof(Bin))
+        self.entries = Buffer(cython.sizeof(Entry))
         self.pending, self.matched = Queue(self.entries), Queue(self.entries)
         self.ids: list[Any] = [None]
         self.keys: list[Any] = [None]
         self.vectors: list[Any] = [None]  # for the rows that hold more than one number
         self.salt, self.mask, self.serial, self.free = secrets.randbits(64) | 1, 7, 0, 0
         self.entries.at(0)
-        self.bins.at(self.mask)
+        self.widen()
 
     def entry(self, slot: cython.int) -> pointer[Entry]:
         """The entry's address, which holds until the next `add`."""
         return cython.cast(pointer[Entry], self.entries.data) + slot
-
-    def queue(self, side: cython.int) -> Queue:
-        return self.matched if side == MATCHED else self.pending
 
     def tag(self, id: object) -> uint32_t:
         mixed: uint64_t = cython.cast(uint64_t, hash(id)) * self.salt
         return ((mixed ^ (mixed >> 32)) * self.salt) >> 32
 
     def find(self, id: object, tag: uint32_t) -> cython.int:
-        bins = cython.cast(pointer[Bin], self.bins.data)
+        bins = self.bins
         place: uint32_t = tag & self.mask
         while bins[place].slot:
             if bins[place].tag == tag and self.ids[bins[place].slot] == id:
@@ -129,7 +127,11 @@ class Ledger:
 
     def add(self, id: object, tag: uint32_t, side: cython.int, time: int64_t) -> cython.int:
         if not self.free:
-            self.grow()
+            self.entries.at(len(self.ids))
+            self.vectors.append(None)
+            self.keys.append(None)
+            self.ids.append(None)
+            self.free = len(self.ids) - 1
         slot = self.free
         entry = self.entry(slot)
         self.free, entry.tag, self.ids[slot] = entry.after, tag, id
@@ -140,17 +142,20 @@ class Ledger:
     def move(self, slot: cython.int, side: cython.int, time: int64_t) -> cython.int:
         """Give an entry another side or time, and empty it."""
         entry = self.entry(slot)
-        if entry.side != FREE:
-            self.queue(entry.side).remove(slot)
-            if entry.side != MATCHED:
-                self.keys[slot] = self.vectors[slot] = None
+        if entry.side == MATCHED:
+            self.matched.remove(slot)
+        elif entry.side != FREE:
+            self.pending.remove(slot)
+            self.keys[slot] = self.vectors[slot] = None
         self.serial += 1
         entry.side, entry.time, entry.serial = side, time, self.serial
-        return 0 if side == FREE else self.queue(side).push(slot)
+        if side == MATCHED:
+            return self.matched.push(slot)
+        return 0 if side == FREE else self.pending.push(slot)
 
     def drop(self, slot: cython.int) -> cython.int:
         self.move(slot, FREE, 0)
-        entry, bins = self.entry(slot), cython.cast(pointer[Bin], self.bins.data)
+        entry, bins = self.entry(slot), self.bins
         entry.after, self.free, self.ids[slot] = self.free, slot, None
         hole: uint32_t = entry.tag & self.mask
         while bins[hole].slot != slot:
@@ -165,28 +170,41 @@ class Ledger:
         return 0
 
     def place(self, bin: Bin) -> void:
-        bins = cython.cast(pointer[Bin], self.bins.data)
+        bins = self.bins
         place: uint32_t = bin.tag & self.mask
         while bins[place].slot:
             place = (place + 1) & self.mask
         bins[place] = bin
 
-    def grow(self) -> cython.int:
-        """Make one free slot, and keep the index at most half full."""
-        slot = len(self.ids)
-        if 2 * slot > self.mask:
-            old, size = self.bins, self.mask + 1
-            bins: Buffer = Buffer(cython.sizeof(Bin))
-            bins.at(2 * size - 1)
+    def drop_first(self, queue: Queue) -> cython.int:
+        """Drop the oldest entry. Now and then, first fetch the bins of the next ones to go.
+
+        Their cache misses then overlap, where each would otherwise be waited for alone.
+        """
+        self.warmed -= 1
+        slot = queue.head if self.warmed < 0 else 0
+        while slot and self.warmed < _LOOK_AHEAD:
+            self.warmth += self.bins[self.entry(slot).tag & self.mask].tag
+            slot, self.warmed = self.entry(slot).after, self.warmed + 1
+        self.warmed = max(0, self.warmed)
+        return self.drop(queue.first())
+
+    def is_crowded(self) -> bint:
+        """Whether `widen` must come before the next `add`."""
+        return 2 * (self.pending.size + self.matched.size) > self.mask
+
+    def widen(self) -> cython.int:
+        """Double the index. Other threads may run first, while NumPy allocates."""
+        size: Py_ssize_t = self.mask + 1
+        # NumPy asks for huge pages, which halve the cost of a look-up at random.
+        index = np.zeros(2 * size * cython.sizeof(Bin), np.uint8)
+        if size == self.mask + 1:
+            old, bins = self.bins, cython.cast(pointer[Bin], address(index))
             self.bins, self.mask = bins, 2 * size - 1
-            for place in range(size):
-                if cython.cast(pointer[Bin], old.data)[place].slot:
-                    self.place(cython.cast(pointer[Bin], old.data)[place])
-        self.entries.at(slot)
-        self.vectors.append(None)
-        self.keys.append(None)
-        self.ids.append(None)
-        self.free = slot
+            for place in range(size if old else 0):
+                if old[place].slot:
+                    self.place(old[place])
+            self.index = index
         return 0
 
     def export(self) -> tuple[bytes, list[Any], list[Any], list[Any]]:
