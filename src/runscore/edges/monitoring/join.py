@@ -164,6 +164,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def _log_any(
         self, side: cython.int, id: Any, value: Any, t: Any, key: Any, w: Any, second: Any
     ) -> cython.int:
@@ -204,6 +205,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def _log_pair(
         self, id: Any, y_true: Any, y_pred: Any, time: int64_t, key: Any, w: Any
     ) -> cython.int:
@@ -226,6 +228,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def _log(
         self, side: cython.int, id: Any, value: Any, time: int64_t, key: Any, w: Any, second: Any
     ) -> cython.int:
@@ -288,6 +291,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _wall_time(self) -> int64_t:
         if self._mock_clock is None:
             return time_ns()
@@ -295,6 +299,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=True)
     def _settle(self, time: int64_t) -> int64_t:
         """Check a row's time, or fill it in. This reads the wall clock."""
         if time == INT64_MIN:
@@ -316,6 +321,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def _arrive(self, time: int64_t) -> bint:
         """Move the clock for a valid row. True if that passed `_next_tick`."""
         ticks: bint = time >= self._next_tick
@@ -329,6 +335,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def _wait_turn(self) -> cython.int:
         """Return once a row can be booked in one go."""
         while True:
@@ -342,6 +349,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def _trim(self) -> cython.int:
         """Let go of what is too old, and then of the oldest of too many."""
         ledger = self._ledger
@@ -362,6 +370,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def _book(self, half: pointer[Half], id: Any, key: Any, vector: Any, merging: bint) -> bint:
         """Let a row wait, or pair it, or count it as a repeat. True if its pair was refused."""
         ledger = self._ledger
@@ -398,6 +407,7 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def _pair(
         self,
         id: Any,
