@@ -191,7 +191,7 @@ class Ledger:
 
     def is_crowded(self) -> bint:
         """Whether `widen` must come before the next `add`."""
-        return 2 * (self.pending.size + self.matched.size) > self.mask
+        return 3 * (self.pending.size + self.matched.size) > self.mask
 
     def widen(self) -> cython.int:
         """Double the index. Other threads may run first, while NumPy allocates."""
