@@ -73,6 +73,8 @@ class Monitor(Join):
         check_every: timedelta | None = None,
         on_match: Callable[[Match], object] | None = None,
     ) -> None:
+        if not (on_match is None or callable(on_match)):
+            raise TypeError(f"on_match must be a function, not {on_match!r:.80}")
         spec = checked("metric", metric, Accumulator)
         self.settings = Settings(max_wait, max_pending, time, clock, on_repeat).checked()
         self._start(spec.kind._blank(spec))
