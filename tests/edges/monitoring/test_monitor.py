@@ -1,6 +1,5 @@
 """What a monitor pairs, when a pair counts, and how each row is accounted for."""
 
-import gc
 import math
 import os
 import sys
@@ -47,13 +46,6 @@ def pair(monitor, id, y_true, t=None, **extras):
     monitor.log_label(id, y_true, t)
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-
-
 def test_pairs_in_either_order_with_the_predictions_key_and_weight():
     template = rs.GroupBy(rs.MAE())
     monitor = rs.Monitor(template, HOUR)
@@ -71,7 +63,9 @@ def test_pairs_in_either_order_with_the_predictions_key_and_weight():
 def test_batches(container):
     monitor = replay(rs.GroupBy(rs.MAE(), ["city", "model"]))
     ids, keys = container([2**62, 2**62 + 1, 3]), (container(["a", "a", "b"]), "v1")
-    monitor.log_prediction(ids, container([0.0] * 3), container([1, 2, 3]), keys, container([3, 1, 1]))
+    monitor.log_prediction(
+        ids, container([0.0] * 3), container([1, 2, 3]), keys, container([3, 1, 1])
+    )
     monitor.log_label(container([3, 2**62 + 1, 2**62]), container([1.0, 6.0, 2.0]), t=4)
     assert monitor.result() == {("a", "v1"): 3.0, ("b", "v1"): 1.0}
 
@@ -284,7 +278,7 @@ def test_on_the_event_clock_predictions_alone_move_the_window():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"max_wait": 60}, "max_wait must be of type timedelta"),
+        ({"max_wait": 60}, "max_wait must be a timedelta"),
         ({"max_wait": timedelta(0)}, "max_wait must be from"),
         ({"max_pending": 0}, "max_pending must be from"),
         ({"clock": "sun"}, "clock must be 'wall' or 'event'"),
@@ -309,7 +303,7 @@ def test_on_match_sees_each_pair_and_may_fail(caplog):
     assert "ZeroDivisionError" in caplog.text
 
 
-def test_alerts_notice_silence_with_no_call_at_all(wall):
+def test_alerts_notice_silence_with_no_call_at_all(wall, wait_for):
     changes = []
     alert = rs.Alert("mae>8", on_change=lambda change: [changes.append(change.state), 1 / 0])
     window = rs.TimeRolling(rs.MAE(), MINUTE)
@@ -318,9 +312,11 @@ def test_alerts_notice_silence_with_no_call_at_all(wall):
     wait_for(lambda: changes == ["firing"])
     wall(61)
     wait_for(lambda: changes == ["firing", "no data"])
-    timer = monitor._timer
-    del monitor
-    wait_for(lambda: gc.collect() >= 0 and not timer.is_alive())
+
+
+def test_the_thread_that_checks_alerts_ends_with_its_monitor(wait_for):
+    timer = rs.Monitor(rs.MAE(), HOUR, alerts=[rs.Alert("mae>8")], check_every=SECOND / 200)._timer
+    wait_for(lambda: not timer.is_alive())
 
 
 def test_a_replay_checks_alerts_as_its_clock_moves():

@@ -75,7 +75,10 @@ rows = st.tuples(st.integers(0, 7), st.none() | st.integers(-99, 99), st.integer
 class Histories(RuleBasedStateMachine):
     @initialize(max_pending=st.integers(1, 8), on_repeat=st.sampled_from(["first", "last"]))
     def start(self, max_pending, on_repeat):
-        self.model, self.monitor = Model(max_pending, on_repeat), new_monitor(max_pending, on_repeat)
+        self.model, self.monitor = (
+            Model(max_pending, on_repeat),
+            new_monitor(max_pending, on_repeat),
+        )
         self.time = 0
 
     def place(self, side, id, value, step):
@@ -123,7 +126,7 @@ TestHistories.settings = settings(
 @pytest.mark.parametrize("on_repeat", ["first", "last"])
 def test_a_long_disordered_history_through_a_deep_heap_and_a_growing_index(on_repeat):
     rng = np.random.default_rng(0)
-    model, monitor = Model(100, on_repeat, 300), new_monitor(100, on_repeat, 300)
+    model, monitor = Model(75, on_repeat, 300), new_monitor(75, on_repeat, 300)
     for step, (is_label, id, lag) in enumerate(rng.integers(0, [2, 250, 330], (6000, 3)).tolist()):
         side, row = ["prediction", "label"][is_label], (id + step // 20, lag, step - lag)
         model.log(side, *row)

@@ -10,6 +10,7 @@ import click
 
 import runscore as rs
 from runscore.edges.cli import options
+from runscore.edges.cli.delivery import REQUIREMENT_FAILED
 from runscore.edges.cli.durations import parse_duration
 from runscore.edges.cli.options import DURATION, FILE, Parsed
 
@@ -46,6 +47,11 @@ def _choice(name: str, *values: str, help: str) -> Any:
 @_option("--alert", "alerts", metavar="RULE", multiple=True, help="Such as 'mae>8'. Repeatable.")
 @_option("--min-count", default=0, help="With fewer rows, a group's alerts have no data.")
 @_option("--hold", type=DURATION, help="How long a rule must be true before its alert fires.")
+@_option(
+    "--require", metavar="RULE", multiple=True, help="Exit with 3 unless this holds at the end."
+)
+@_option("--baseline", type=FILE, metavar="STATE", help="For rules such as 'mae>1.2*baseline'.")
+@_option("--json", "as_json", is_flag=True, help="Print lines of JSON on a terminal too.")
 @_option("--listen", type=FILE, metavar="SOCKET", help="Read this Unix socket, not standard input.")
 @_option("--state", type=FILE, help="Resume from this file, and keep it up to date.")
 @_option("--checkpoint", type=DURATION, default="5s", help="How often to write --state.")
@@ -53,6 +59,9 @@ def _choice(name: str, *values: str, help: str) -> Any:
 @_option("--port", type=click.IntRange(0, 65535), help="Serve Prometheus metrics on this port.")
 @_option("--host", default="127.0.0.1", help="The address that --port listens on.")
 def watch(
+    require: tuple[str, ...],
+    baseline: Path | None,
+    as_json: bool,
     listen: Path | None,
     state: Path | None,
     checkpoint: timedelta,
@@ -79,9 +88,12 @@ def watch(
     names = [given[name] for name in ("id", "y_true", "y_pred", "time", "weight")]
     if listen and Schema(*names) != Schema():
         raise click.UsageError("--listen reads the fields that clients send, under their own names")
-    display = Display()
+    display, reference = Display(as_json), rs.load(baseline) if baseline else None
+    reference = reference.snapshot() if isinstance(reference, rs.Monitor) else reference
     try:
-        schema, monitor = Schema(*names, by=given["by"]), _monitor(given, display.announce)
+        schema = Schema(*names, by=given["by"])
+        monitor = _monitor(given, display.announce, reference)
+        rs.check(monitor.metric, require, baseline=reference)  # refuses a bad rule at the start
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     watcher = Watcher(monitor, schema, display.complain)
@@ -98,12 +110,16 @@ def watch(
         watcher.run(lambda: display.show(monitor), refresh.total_seconds())
     if watcher.interrupted:
         raise KeyboardInterrupt
+    if failures := rs.check(monitor.snapshot(), require, baseline=reference):
+        for failure in failures:
+            display.say(str(failure))
+        raise click.exceptions.Exit(REQUIREMENT_FAILED)
 
 
-def _monitor(given: dict[str, Any], on_change: Any) -> rs.Monitor:
+def _monitor(given: dict[str, Any], on_change: Any, baseline: Any) -> rs.Monitor:
     if not given["alerts"] and (given["min_count"] or given["hold"]):
         raise ValueError("--min-count and --hold need --alert")
-    hold = given["hold"] or timedelta(0)
+    settings = given["min_count"], given["hold"] or timedelta(0), on_change
     return rs.Monitor(
         _accumulator(**given),
         given["max_wait"],
@@ -111,7 +127,7 @@ def _monitor(given: dict[str, Any], on_change: Any) -> rs.Monitor:
         given["count_at"],
         given["clock"],
         given["on_repeat"],
-        alerts=[rs.Alert(rule, given["min_count"], hold, on_change) for rule in given["alerts"]],
+        alerts=[rs.Alert(rule, *settings, baseline=baseline) for rule in given["alerts"]],
     )
 
 

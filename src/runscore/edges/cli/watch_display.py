@@ -30,13 +30,14 @@ _KEYS_NAMED = 5
 class Display:
     """Results go to standard output; alerts and bad lines also go to standard error."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_json: bool) -> None:
+        self._draws = sys.stdout.isatty() and not as_json
         self._live: Live | None = None
         self._changes: deque[Change] = deque(maxlen=MOST_CHANGES)
         self._minute_end, self._complaints = 0.0, 0
 
     def __enter__(self) -> Self:
-        if sys.stdout.isatty():
+        if self._draws:
             from rich.live import Live
 
             self._live = Live(auto_refresh=False, redirect_stderr=sys.stderr.isatty())

@@ -21,7 +21,7 @@ from cython.cimports.cpython.time import time_ns
 from cython.cimports.libc.math import INFINITY, isfinite, nextafter
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t, uint64_t
 from cython.cimports.runscore.edges.monitoring.ledger import LABEL, MATCHED, PREDICTION, Ledger
-from cython.cimports.runscore.inputs.clock import floor_divide, quick_time
+from cython.cimports.runscore.inputs.clock import Grid, floor_divide, quick_time
 
 from runscore.edges.monitoring import events
 from runscore.inputs.clock import FIRST_SECOND
@@ -108,6 +108,7 @@ class Join:
     _mock_clock: object  # time.time_ns, if a test has replaced it
     _shared_keys: dict  # type: ignore[type-arg]
     _key_names: object
+    _grid: Grid
     _max_wait: uint64_t
     _max_pending: Py_ssize_t
     _timed_by: cython.int
@@ -127,6 +128,7 @@ class Join:
         self._timed_by = LABEL if settings.time == "label" else PREDICTION
         self._on_wall_clock = settings.clock == "wall"
         self._mock_clock = None if isbuiltin(_time.time_ns) else _time.time_ns
+        self._grid = blueprint.grid
         self._replaces = settings.on_repeat == "last"
         self._grouped, self._key_names = blueprint.grouped, blueprint.key_names
         self._timed, self._follows_rows = blueprint.timed, blueprint.bucket_start is None
@@ -429,7 +431,7 @@ class Join:
         self._in_flight += 1
         try:
             if self._timed or self._grouped or w is not None:
-                t, group = to_seconds(time) if self._timed else None, key if self._grouped else ...
+                t, group = self._stamp(time) if self._timed else None, key if self._grouped else ...
                 _update(self._accumulator, y_true, y_pred, y_pred_b, w=w, t=t, key=group)
             else:
                 _update(self._accumulator, y_true, y_pred, y_pred_b)
@@ -445,6 +447,16 @@ class Join:
         if self.on_match is not None:
             self._announce(id, y_true, y_pred, to_seconds(time), key, guess.weight)
         return False
+
+    @cython.final
+    @cython.cfunc
+    def _stamp(self, time: int64_t) -> object:
+        """The time for `update`: a float, which is quick, unless it rounds into another bucket."""
+        seconds, rounded = to_seconds(time), time
+        quick_time(seconds, cython.address(rounded))
+        if self._grid is None or self._grid.bucket(rounded) == self._grid.bucket(time):
+            return seconds
+        return np.datetime64(time, "ns")
 
     @cython.ccall
     def _refuse(self, rows: int64_t, reason: Any) -> cython.int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -29,16 +29,16 @@ class Schema:
     w: str = "w"
     by: tuple[str, ...] = ()
 
-    @cached_property
-    def _attributes(self) -> dict[str, str]:
-        """Each field of a line, and the attribute that it is decoded to."""
-        attributes: dict[str, str] = {}
+    _attributes: dict[str, str] = field(default_factory=dict, init=False)
+    """Each field of a line, and the attribute that it is decoded to."""
+
+    def __post_init__(self) -> None:
+        attributes = self._attributes
         for role in ("id", "y_true", "y_pred", "t", "w"):
             if attributes.setdefault(name := getattr(self, role), role) != role:
                 raise ValueError(f"the field {name!r} cannot be both {attributes[name]} and {role}")
         for place, name in enumerate(self.by):
             attributes.setdefault(name, "key" if name == "key" else f"by_{place}")
-        return attributes
 
     @cached_property
     def decoder(self) -> Any:

@@ -291,6 +291,8 @@ def _keep_checking(reference: weakref.ref[Monitor], seconds: float) -> None:
 def _after_fork() -> None:
     for monitor in _LIVING:
         monitor._make_locks()
+        for alert in monitor.alerts:
+            alert._lock = threading.RLock()
 
 
 _LIVING: weakref.WeakSet[Monitor] = weakref.WeakSet()
