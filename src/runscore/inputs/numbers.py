@@ -2,16 +2,24 @@
 
 import math
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from runscore.inputs.quick import quick_list
+
 
 def library_of(value: object) -> str:
     """The package that defines a value's type, found without importing anything."""
-    for kind in type(value).__mro__:
+    return _library_of(type(value))
+
+
+@lru_cache(maxsize=256)
+def _library_of(own_kind: type) -> str:
+    for kind in own_kind.__mro__:
         if (name := kind.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow", "torch"):
             return name
     return ""
@@ -31,13 +39,18 @@ def as_array(value: Any) -> NDArray[Any]:
         return np.column_stack([as_array(column) for column in value.columns])
     elif library == "pyarrow" and hasattr(value, "chunks") and hasattr(value.type, "index_type"):
         value = value.cast(value.type.value_type)  # or Arrow would fill a null with another value
-    elif library == "polars" and str(getattr(value, "dtype", "")).endswith("Int128"):
-        value = value.cast(float)  # NumPy has no integer so wide
+    elif library == "polars" and hasattr(type(value), "dtype"):
+        is_wide = type(value.dtype).__name__.endswith("Int128")  # NumPy has no such integer
+        value = (value.cast(float) if is_wide else value).to_numpy()
+    elif library == "pandas" and isinstance(getattr(value, "dtype", None), np.dtype):
+        value = getattr(value, "values", value)  # several times sooner than np.asarray
     return np.asarray(value)
 
 
 def as_numbers(value: Any, name: str) -> NDArray[Any]:
     """An array of any real type. Arrays are not copied."""
+    if (listed := quick_list(value)) is not None:
+        return listed  # type: ignore[no-any-return]
     try:
         array = value if type(value) is np.ndarray else as_array(value)
     except ValueError as error:

@@ -87,9 +87,10 @@ class Blueprint:
     @cached_property
     def switches(self) -> tuple[Any, ...]:
         """What the engine needs on its fast paths, in the order in which it unpacks them."""
+        compiled = not self.first_layout.compilation.functions
         plain = type(self.view) is View and self.bucket_start is None
         return (
-            not self.per_output and not self.first_layout.compilation.functions,
+            compiled and not self.per_output,
             self.takes_runs,
             self.compares,
             self.timed,
@@ -99,4 +100,5 @@ class Blueprint:
             dict.fromkeys(self.view.members) if plain and self.is_suite else None,
             self.max_groups or 0,
             len(self.key_names or ()),
+            compiled and self.per_output and not self.compares,
         )

@@ -16,6 +16,7 @@ from cython.cimports.libc.stdint import INT64_MIN, int64_t
 from cython.cimports.runscore.inputs.clock import Grid, quick_time
 from cython.cimports.runscore.inputs.distinct import translate
 from cython.cimports.runscore.inputs.labels import Keys, plain_key
+from cython.cimports.runscore.inputs.quick import quick_list, quick_number, quick_numbers
 from cython.cimports.runscore.statistics import cells, loops
 from cython.cimports.runscore.statistics.batch import Batch, plain_batch
 from cython.cimports.runscore.statistics.definitions import Plan, Row
@@ -26,17 +27,21 @@ from cython.cimports.runscore.support.memory import Buffer, address
 
 from runscore.inputs.keys import as_key, block_number, is_column
 from runscore.inputs.labels import NOT_PLAIN
+from runscore.inputs.numbers import as_array, library_of
 from runscore.inputs.times import as_times
 from runscore.statistics.store import STATE_BYTES
 
 PIECE_ROWS = 1 << 24  # Ctrl-C is heard between pieces
+COPIED_PIECE_ROWS = 1 << 17  # keeps the copies of converted columns to a few megabytes
 
+_COPIED_ROWS = cython.declare(Py_ssize_t, COPIED_PIECE_ROWS)
 _PIECE_ROWS = cython.declare(Py_ssize_t, PIECE_ROWS)
 _STATE_BYTES = cython.declare(double, STATE_BYTES)
 _NOT_PLAIN = cython.declare(object, NOT_PLAIN)
 _float64 = cython.declare(object, np.float64)
-_SMALL_NUMBERS = cython.declare(
-    frozenset, frozenset([bool, *(np.dtype(letter).type for letter in "?bBhHiIlLqQef")])
+_ndarray = cython.declare(object, np.ndarray)
+_COLUMN_TYPES = cython.declare(
+    frozenset, frozenset(["Series", "DoubleArray", "FloatArray", "Int64Array"])
 )
 
 
@@ -53,16 +58,36 @@ def adopt_methods(kind: Any) -> None:
 @cython.cfunc
 @cython.inline
 def _number(value: Any, out: p_double) -> bint:
-    """Convert a Python or NumPy number. False for anything else."""
-    if PyFloat_CheckExact(value) or type(value) is _float64:
+    if PyFloat_CheckExact(value) or type(value) is _float64:  # spared even the call
         out[0] = PyFloat_AS_DOUBLE(value)
-    elif type(value) is int or type(value) in _SMALL_NUMBERS:
-        try:
-            out[0] = value
-        except OverflowError:
-            return False
-    else:
-        return False
+        return True
+    return quick_number(value, out)
+
+
+@cython.cfunc
+def _short_column(value: Any) -> object:
+    """A column as an array that the loops read, if it is short enough to copy; else as it came."""
+    array = value
+    if type(value) is not _ndarray:
+        is_list: bint = type(value) is list or type(value) is tuple
+        if not (is_list or type(value).__name__ in _COLUMN_TYPES) or len(value) > _COPIED_ROWS:
+            return value
+        array = quick_list(value) if is_list else as_array(value)
+    if array is None or array.dtype.kind not in "fiub" or array.size > _COPIED_ROWS:
+        return value
+    return array.astype(_float64, copy=False)
+
+
+@cython.cfunc
+def _share_an_index(y_true: Any, y_pred: Any, w: Any) -> bint:
+    """False if pandas' indexes may differ, which the general path looks into."""
+    first = None
+    for column in (y_true, y_pred, w):
+        if type(column).__name__ == "Series" and library_of(column) == "pandas":
+            if first is None:
+                first = column.index
+            elif not first.equals(column.index):
+                return False
     return True
 
 
@@ -91,6 +116,7 @@ class Engine:
     _max_groups: Py_ssize_t
     _key_parts: Py_ssize_t
     _takes_rows: bint
+    _takes_outputs: bint
     _takes_runs: bint
     _compares: bint
     _is_timed: bint
@@ -105,7 +131,7 @@ class Engine:
         self._blueprint, self._spec, self._grid = blueprint, blueprint.spec, blueprint.grid
         self._takes_rows, self._takes_runs, self._compares, self._is_timed = switches[:4]
         self._has_blocks, self._skips, self._is_number, self._blank_result = switches[4:8]
-        self._max_groups, self._key_parts = switches[8:]
+        self._max_groups, self._key_parts, self._takes_outputs = switches[8:]
         self._keys, self._skipped = keys, 0
         self._use(store)
 
@@ -197,14 +223,39 @@ class Engine:
                 return 0
         elif self._takes_runs and self._takes_rows and bare:
             batch = plain_batch(self._store.layout, y_true, y_pred, w)
+            if batch is None and _share_an_index(y_true, y_pred, w):
+                y, p = _short_column(y_true), _short_column(y_pred)
+                batch = plain_batch(self._store.layout, y, p, _short_column(w))
             if (
                 batch is not None
                 and batch.rows <= _PIECE_ROWS
                 and self._add_runs(batch, (), batch.rows)
             ):
                 return 0
+        elif self._takes_outputs and self._add_outputs(y_true, y_pred, y_pred_b, w, t, key, block):
+            return 0
         self._update_batch(y_true, y_pred, y_pred_b, w, t, key, block)
         return 0
+
+    @cython.final
+    @cython.cfunc
+    def _add_outputs(
+        self, y_true: Any, y_pred: Any, y_pred_b: Any, w: Any, t: Any, key: Any, block: Any
+    ) -> bint:
+        """Take one row of a few outputs, if all are valid and their number is known."""
+        values = cython.declare(double[128])
+        row = cython.declare(Row)
+        row.values, row.weight = values, 1.0
+        store, outputs = self._store, self._plan.lanes
+        return (
+            0 < outputs <= 64
+            and quick_numbers(y_true, outputs, values, 2)
+            and quick_numbers(y_pred, outputs, values + 1, 2)
+            and (w is None or _number(w, cython.address(row.weight)))
+            and store is self._store
+            and loops.accepts(store.plan, values, row.weight)
+            and self._add_row(cython.address(row), y_pred_b, t, key, block)
+        )
 
     @cython.final
     @cython.cfunc
@@ -218,9 +269,11 @@ class Engine:
             or (block is not None and not self._has_blocks)
         ):
             return False
-        row.values[2], row.time, row.block = row.values[0], 0, -1
-        if self._compares and not _number(y_pred_b, row.values + 3):
-            return False
+        row.time, row.block, lanes = 0, -1, self._plan.lanes
+        if self._compares:
+            row.values[2] = row.values[0]
+            if not _number(y_pred_b, row.values + 3):
+                return False
         if t is not None and not quick_time(t, cython.address(row.time)):
             times = as_times(t)
             if times.ndim:
@@ -239,8 +292,10 @@ class Engine:
                 return False
             row.block = block_number(block)
 
+        if lanes != self._plan.lanes:  # the conversions let another thread reset it
+            return False
         if not (valid and loops.accepts(self._plan, row.values, row.weight)):
-            self._skipped += self._skips and row.weight != 0.0
+            self._skipped += (lanes >> self._compares) * (self._skips and row.weight != 0.0)
             return self._skips or row.weight == 0.0
         if self._has_blocks:
             self._store.expect_blocks(block is not None)

@@ -15,10 +15,8 @@ from runscore.inputs.keys import Coded, as_keys, block_number
 from runscore.inputs.numbers import as_numbers, require_same_index
 from runscore.inputs.times import EXPECTED, as_times
 from runscore.metrics.blueprint import Blueprint
-from runscore.metrics.engine import PIECE_ROWS
+from runscore.metrics.engine import COPIED_PIECE_ROWS, PIECE_ROWS
 from runscore.statistics.batch import Batch, is_plain
-
-COPIED_PIECE_ROWS = 1 << 17  # keeps the copies of converted columns to a few megabytes
 
 
 class InvalidRow(ValueError):

@@ -58,20 +58,27 @@ def unpack(layout: Any, state: Any, cells: int) -> tuple[Words, list[Buckets]]:
             continue
         values = fields.floats(kept.label, counts.size * kept.width)
         lanes[:, :, kept.at : kept.at + kept.width] = values.reshape(*counts.shape, kept.width)
-        if kept.width > 1:
-            _require_pairs(values, kept.label)
-        if kept is _WEIGHT or kept.signless:
-            require(not (values[:: kept.width] < 0).any(), f"{kept.label!r} is negative")
+    # One pass for all the statistics, since a small state's time goes on calls to NumPy.
+    pairs = [(kept.label, kept.at + i) for kept in statistics for i in range(0, kept.width - 1, 2)]
+    places = np.array([at for _, at in pairs])
+    untidy = _untidy(lanes[:, :, places], lanes[:, :, places + 1])
+    _refuse_any(untidy, pairs, "has a low part too large for its high part")
+    signless = [(kept.label, kept.at) for kept in statistics if kept is _WEIGHT or kept.signless]
+    _refuse_any(lanes[:, :, [at for _, at in signless]] < 0, signless, "is negative")
     require(((lanes[:, :, 1] > 0) == (counts > 0)).all(), "rows and weights do not go together")
     require(not lanes[counts == 0].any(), "a state without rows has sums")
     return words, sketches
 
 
-def _require_pairs(values: Words, label: str) -> None:
-    high, low = values[::2], values[1::2]
+def _untidy(high: Words, low: Words) -> NDArray[np.bool_]:
     with np.errstate(all="ignore"):
-        tidy = (high + low == high) | ~np.isfinite(high)
-    require(tidy.all(), f"the low part of {label!r} is too large for its high part")
+        untidy: NDArray[np.bool_] = (high + low != high) & np.isfinite(high)
+    return untidy
+
+
+def _refuse_any(faults: NDArray[np.bool_], columns: list[tuple[str, int]], fault: str) -> None:
+    if faults.any():
+        require(False, f"{columns[faults.any(axis=(0, 1)).argmax()][0]!r} {fault}")
 
 
 def _buckets(state: Any, kept: Statistic, offsets: Any, counts: NDArray[np.int64]) -> Buckets:
@@ -83,5 +90,5 @@ def _buckets(state: Any, kept: Statistic, offsets: Any, counts: NDArray[np.int64
     require_rising(codes, lengths, "codes")
     weights = fields.floats("weights", 2 * len(codes))
     require((weights[::2] >= 0).all(), "a sketch has a negative weight")
-    _require_pairs(weights, "weights")
+    require(not _untidy(weights[::2], weights[1::2]).any(), "a sketch's weight is no pair")
     return np.repeat(offsets, lengths).tolist(), codes.tolist(), weights.reshape(-1, 2).tolist()
