@@ -167,6 +167,12 @@ def test_an_inconsistent_file_says_how(name, path, value, message):
         rs.loads(json.dumps(document))
 
 
+def test_a_short_file_cannot_ask_for_much_work():
+    text = rs.dumps(rs.Compare(rs.PerOutput(rs.Suite(rs.KGE(), rs.Concordance()), "variance")))
+    with pytest.raises(rs.StateError, match="9999 outputs are more than the limit"):
+        rs.loads(text.replace('"outputs":0', '"outputs":9999'))
+
+
 def test_dumps_takes_only_accumulators():
     with pytest.raises(TypeError, match="expected an accumulator, not dict"):
         rs.dumps(rs.Suite().result())
@@ -191,16 +197,15 @@ def test_errors_name_the_file(tmp_path):
 
 
 @posix
-def test_save_keeps_permissions_and_links(tmp_path):
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_save_keeps_permissions_and_links(tmp_path, mode):
     path, link = tmp_path / "state.json", tmp_path / "link"
-    path.touch(0o600)
+    path.touch()
+    path.chmod(mode)
     link.symlink_to(path)
     rs.save(filled(rs.MAE()), link)
-    assert (link.is_symlink(), path.stat().st_mode & 0o777, rs.load(path).count) == (
-        True,
-        0o600,
-        20,
-    )
+    assert link.is_symlink()
+    assert (path.stat().st_mode & 0o777, rs.load(path).count) == (mode, 20)
 
 
 @posix

@@ -4,6 +4,7 @@ import array
 import math
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -70,9 +71,7 @@ NULLABLE = {
 }
 CONTAINERS = NULLABLE | {
     **{
-        f"{order}{dtype.char}": lambda values, dtype=dtype.newbyteorder(order): np.array(
-            values, dtype
-        )
+        f"{order}{dtype.char}": partial(np.array, dtype=dtype.newbyteorder(order))
         for dtype in REAL_DTYPES
         for order in "<>"
     },

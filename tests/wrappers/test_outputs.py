@@ -83,8 +83,8 @@ def test_shapes(y, p, message):
 
 
 def test_the_limit_on_outputs_falls_with_the_number_of_metrics():
-    with pytest.raises(ValueError, match="more than the limit of 4000"):
-        rs.PerOutput(rs.Suite())(np.ones(4001), np.ones(4001))
+    with pytest.raises(ValueError, match=r"more than the limit of .* for these metrics"):
+        rs.PerOutput(rs.Suite())(np.ones(10_000), np.ones(10_000))
 
 
 def test_the_first_row_settles_the_number_of_outputs_until_a_reset():

@@ -41,6 +41,57 @@ def test_a_trace_is_a_loop_of_updates_and_reads(template, every):
     assert traced.skipped == looped.skipped
 
 
+def hard_rows(kind, n=700):
+    rng = np.random.default_rng(0)
+    y, noise, w = rng.normal(size=n), rng.normal(size=n), np.ones(n)
+    rare = rng.random(n) < 0.01
+    match kind:
+        case "offset":
+            y = 1e15 + np.round(3 * y)
+        case "steps":
+            y += 1e12 * np.cumsum(rare)
+        case "outliers":
+            y[rare] *= 1e9
+        case "overflow":
+            y[rare] *= 1e200
+        case "constant stretches":
+            y, noise = 0.1 * np.cumsum(rare), noise * (np.arange(n) % 200 < 90)
+        case "gaps":
+            y[rare], w = np.nan, rng.random(n) < 0.6
+        case "wild weights":
+            w = 10 ** rng.uniform(-30, 30, n)
+        case "heavy rows":
+            y, w = y + 1e6 * rare, 1 + 1e9 * rare
+        case "light outliers":
+            y, w = y + 1e9 * rare, np.where(rare, 1e-20, 1)
+    return y, y + noise, w
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("plain", "offset", "steps", "outliers", "overflow", "constant stretches"),
+        *("gaps", "wild weights", "heavy rows", "light outliers"),
+    ],
+)
+@pytest.mark.parametrize(("size", "every"), [(12, 1), (50, 3), (301, 1)])
+def test_a_rolling_trace_is_as_accurate_as_a_fresh_accumulator(kind, size, every):
+    suite = rs.Suite(rs.Suite(), rs.AdjustedR2(1), rs.Pearson(), on_invalid="skip")
+    (y, p, w), window = hard_rows(kind), rs.Rolling(suite, size)
+    window.update(y[:5], p[:5], w=w[:5])
+    series = rs.trace(window, y[5:], p[5:], every, w=w[5:])
+    (valid,) = np.nonzero(np.isfinite(y) & (w > 0))
+    windows = (valid[valid < end][-size:] for end in range(5 + every, len(y) + 1, every))
+    fresh = [suite(y[rows], p[rows], w=w[rows]) for rows in windows]
+    expected = {name: np.array([each[name] for each in fresh]) for name in series}
+    for name, values in expected.items():
+        scale = expected["mae"] if name == "mbe" else np.maximum(1, 1 - values)
+        scale = values if name in ("mae", "mse", "rmse") else scale
+        finite = np.isfinite(values)
+        np.testing.assert_array_equal(series[name][~finite], values[~finite], name)
+        assert (abs(series[name][finite] - values[finite]) <= 1e-13 * scale[finite]).all(), name
+
+
 def test_trace_takes_an_accumulator():
     with pytest.raises(TypeError, match="accumulator"):
         rs.trace(rs.MAE, [1], [1])

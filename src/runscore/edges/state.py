@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -68,7 +69,9 @@ def write_atomically(path: str | os.PathLike[str], text: str) -> None:
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
     try:
-        with draft.open("x", encoding="utf-8") as file:
+        # The draft of a private file must be private from its first moment.
+        opener = partial(os.open, mode=0o600 if target.exists() else 0o666)
+        with open(draft, "x", encoding="utf-8", opener=opener) as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
             file.write(text)

@@ -35,6 +35,8 @@ def as_array(value: Any) -> NDArray[Any]:
         value = value.detach().resolve_neg()
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # NumPy has no bfloat16
+    elif isinstance(value, list | tuple) and value and library_of(value[0]) == "torch":
+        value = list(map(as_array, value))
     elif library == "pyarrow" and hasattr(value, "columns"):
         return np.column_stack([as_array(column) for column in value.columns])
     elif library == "pyarrow" and hasattr(value, "chunks") and hasattr(value.type, "index_type"):

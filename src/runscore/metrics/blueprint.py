@@ -15,7 +15,7 @@ from runscore.statistics.layout import Layout
 from runscore.statistics.store import Table
 
 MOST_OUTPUTS = 10_000
-MOST_RESULTS = 20_000  # outputs times metrics: each is a formula to compile
+MOST_NODES = 200_000  # of formulas, over all outputs: compiling that many takes about a second
 
 
 class Level(IntEnum):
@@ -62,10 +62,14 @@ class Blueprint:
         """Whether all rows go to one lane of one slot."""
         return self.level < Level.WINDOW and not (self.per_output or self.compares)
 
+    @cached_property
+    def most_outputs(self) -> int:
+        formulas = [each for some in self.view.formulas(1).values() for each in some]
+        return min(MOST_OUTPUTS, MOST_NODES // sum(len(list(each.walk())) for each in formulas))
+
     def layout(self, outputs: int) -> Any:
         if outputs not in self._layouts:
-            limit = min(MOST_OUTPUTS, MOST_RESULTS // len(self.view.members))
-            if outputs > limit:
+            if outputs > 1 and outputs > (limit := self.most_outputs):
                 raise ValueError(
                     f"{outputs} outputs are more than the limit of {limit} for these metrics: "
                     "a flat array is one row of outputs, and a batch has the shape (rows, outputs)"

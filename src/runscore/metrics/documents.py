@@ -19,6 +19,7 @@ from runscore.statistics.fields import Fields, StateError, require
 FORMAT = "runscore"
 VERSION = 1
 DEEPEST = 16  # levels of settings; the deepest nesting of wrappers around a suite has 8
+_PLAIN = {str, int, bool, type(None)}
 _FIELDS = "format", "version", "accumulator", "outputs", "skipped", "keys", "state"
 
 
@@ -75,7 +76,7 @@ def require_format(document: Any) -> None:
 
 
 def _all_plain(keys: list[Any]) -> bool:
-    return set(map(type, keys)) <= {str, int, bool, type(None)}
+    return set(map(type, keys)) <= _PLAIN
 
 
 def _decode_keys(encoded: Any, blueprint: Any) -> list[Any] | None:
@@ -104,6 +105,8 @@ def _kinds_in(value: Any) -> Iterator[type]:
 
 def encode(value: Any) -> Any:
     """A setting or a key in JSON's types."""
+    if type(value) in _PLAIN:
+        return value
     match value:
         case Spec(kind, settings):
             return {
@@ -125,6 +128,8 @@ def encode(value: Any) -> Any:
 
 def decode(value: Any, kinds: dict[str, Any], depth: int = 0) -> Any:
     """The reverse of `encode`, with an empty accumulator for each spec."""
+    if type(value) in _PLAIN:
+        return value
     if depth > DEEPEST:
         raise StateError(f"the state is nested too deeply: settings have at most {DEEPEST} levels")
     match value:
