@@ -46,10 +46,16 @@ _OPTIONS = [
     ),
     click.option(
         "--baseline",
-        type=Parsed("state", rs.load),
+        type=Parsed("state", lambda path: results_of(rs.load(path))),
         help="A saved state, for rules such as 'mae<=1.02*baseline'.",
     ),
 ]
+
+
+def results_of(state: Any) -> Accumulator:
+    """A state file holds an accumulator, or a monitor around one."""
+    accumulator: Accumulator = state if isinstance(state, Accumulator) else state.snapshot()
+    return accumulator
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,9 @@ class Delivery:
         """Refuse now what would otherwise be refused only after a long read."""
         self._failures(template.fresh())
         if self.report:
-            rs.report  # noqa: B018  (importing it tells whether its extra is installed)
+            from runscore.edges.reporting.page import require_libraries
+
+            require_libraries()
 
     def _failures(self, accumulator: Accumulator) -> list[rules.Failure]:
         failures = []
@@ -100,13 +108,14 @@ class Delivery:
             raise click.UsageError(printable(str(error))) from None
         return failures
 
-    def deliver(self, accumulator: Accumulator) -> None:
+    def deliver(self, state: Any) -> None:
         """State is saved only on success, so a retried step adds nothing twice to a total."""
+        accumulator = results_of(state)
         failures = self._failures(accumulator)
         if self.report:
             rs.report(accumulator, self.report)
         if self.save and not failures:
-            rs.save(accumulator, self.save)
+            rs.save(state, self.save)
         print_results(accumulator, "json" if self.as_json else "csv" if self.as_csv else None)
         if not failures:
             return

@@ -9,7 +9,7 @@ import click
 
 import runscore as rs
 from runscore.edges.cli import options
-from runscore.edges.cli.delivery import Delivery, refuse_overwriting, with_delivery
+from runscore.edges.cli.delivery import Delivery, refuse_overwriting, results_of, with_delivery
 from runscore.edges.scoring.keys import join_spellings
 from runscore.edges.scoring.paths import STANDARD_INPUT, list_files
 from runscore.wrappers.timeline import Every
@@ -44,16 +44,19 @@ def show(state: str, **choices: Any) -> None:
 
 def _merge(files: list[str], by: tuple[str, ...], every: Every | None, delivery: Delivery) -> None:
     refuse_overwriting(files, delivery.report)
-    total = None
-    for file in files:
-        part = rs.loads(sys.stdin.buffer.read()) if file == STANDARD_INPUT else rs.load(file)
+    total = _load(files[0])
+    for file in files[1:]:
+        part = _load(file)
         try:
-            part = _rolled_up(part, by, every)
-            total = part if total is None else total.merge(part)
-        except ValueError as error:
+            total.merge(part)
+        except (TypeError, ValueError) as error:
             raise ValueError(f"{file}: {error}") from None
-    assert total is not None  # there is at least one file
-    delivery.deliver(join_spellings(total))
+    total = join_spellings(total)
+    delivery.deliver(_rolled_up(results_of(total), by, every) if by or every else total)
+
+
+def _load(file: str) -> Any:
+    return rs.loads(sys.stdin.buffer.read()) if file == STANDARD_INPUT else rs.load(file)
 
 
 def _rolled_up(state: Any, by: tuple[str, ...], every: Every | None) -> Any:

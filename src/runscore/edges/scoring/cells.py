@@ -20,9 +20,10 @@ from runscore.edges.scoring.notation import BadCell, Notation
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 _NUMBER = rf"^[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
-_OTHER_NUMBER = rf"^[^\pL\d]*\d+([.,'’\pZ]\d{{2,3}})*([.,]\d*)?{_EXPONENT}[^\pL\d]*$"
+_OTHER_NUMBER = rf"^[^\pL\d\[{{]*\d+([.,'’\pZ]\d{{2,3}})*([.,]\d*)?{_EXPONENT}[^\pL\d]*$"
 _OTHER_DATE = r"\d[/.-](\d+|\pL{3,})[/.-]\d|\d,? \pL{3,}\.?,? \d|\pL{3,}\.? \d+,? \d|^\d+[/-]\d+$"
 _UNTIDY = r"^$|^ | $|[^ -~]"
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?$"
 _SEPARATORS = {".": r"\.", ",": ",", "'": "['’]", " ": r"\pZ"}
 _NUMBER_ADVICE = (
     "which is not a plain number: say how it is written with --decimal (decimal=) "
@@ -161,7 +162,9 @@ def _each_time(text: Any, time_format: str | None) -> Any:
     parsed = [_parse_time(each, time_format) for each in distinct.to_pylist()]
     result = pa.array(parsed, pa.timestamp("us", "UTC")).take(pc.index_in(text, distinct))
     advice = f"which does not fit the time format {time_format}" if time_format else _DATE_ADVICE
-    _refuse(pc.if_else(result.is_valid(), None, text), _OTHER_DATE, advice)
+    # A day such as 2026-02-30 is in no other notation, but plainly invalid.
+    settled = pc.or_(result.is_valid(), not time_format and pc.match_substring_regex(text, _ISO))
+    _refuse(pc.if_else(settled, None, text), _OTHER_DATE, advice)
     return result
 
 

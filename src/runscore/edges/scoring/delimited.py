@@ -43,7 +43,7 @@ def read_delimited(
 ) -> Iterator[Piece]:
     if csv.field_size_limit() < LONGEST_ROW:
         csv.field_size_limit(LONGEST_ROW)
-    lines = first.data[:HEADER_BYTES].splitlines(keepends=True)
+    lines = bytes(first.data[:HEADER_BYTES]).splitlines(keepends=True)
     needed = {plain(name) for name in job.columns.of() if name not in optional}
     header = find_header(lines, needed, origin)
     found = job.columns.find(header.names, origin, optional)
@@ -56,7 +56,7 @@ def _totals_line(block: Block) -> int | None:
     """The line of a spreadsheet's totals: the last, with a label that no other row has."""
     if not block.is_last:
         return None
-    above, _, last = block.data.rstrip(b' \t\r\n",;|').rpartition(b"\n")
+    above, _, last = bytes(block.data).rstrip(b' \t\r\n",;|').rpartition(b"\n")
     label = _TOTALS.match(last)
     if label and above and label[1] not in above:
         return block.lines.start + above.count(b"\n") + 1
@@ -91,7 +91,7 @@ class _Reader:
                 types[str(field)] = _LABEL if name in labels else pa.string()
         return types
 
-    def _read_typed(self, data: bytes) -> Any:
+    def _read_typed(self, data: memoryview) -> Any:
         names = list(map(str, range(len(self.header.names))))
         return pyarrow.csv.read_csv(
             pa.py_buffer(data),
@@ -126,7 +126,7 @@ class _Reader:
 
     def _rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """Each row of data, with its line. Empty rows and repeats of the header are not data."""
-        text = io.StringIO(decode(block.data), newline="")
+        text = io.StringIO(decode(bytes(block.data)), newline="")
         rows = csv.reader(text, delimiter=self.header.delimiter, strict=True)
         names, target = list(map(plain, self.header.names)), next(iter(self.fields.values()), 0)
         line, totals = block.lines.start, _totals_line(block)
@@ -158,11 +158,11 @@ class _Reader:
         return [""] * len(self.header.names)
 
 
-def _may_have_empty_row(table: Any, data: bytes) -> bool:
+def _may_have_empty_row(table: Any, data: memoryview) -> bool:
     """Arrow takes a spreadsheet's `,,` for a row of missing values."""
     numeric = [column for column in table.columns if column.type == pa.float64()]
     if not all(column.null_count for column in numeric):
         return False
     if numeric and not pc.any(reduce(pc.and_, map(pc.is_null, numeric))).as_py():
         return False
-    return bool(_EMPTY_ROW.search(b"\n" + data.removesuffix(b"\n") + b"\n"))
+    return bool(_EMPTY_ROW.search(b"\n" + bytes(data).removesuffix(b"\n") + b"\n"))

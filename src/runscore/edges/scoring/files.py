@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from runscore.edges.scoring.ahead import read_ahead
 from runscore.edges.scoring.blocks import read_blocks
 from runscore.edges.scoring.columns import plain
 from runscore.edges.scoring.delimited import read_delimited
@@ -94,7 +95,7 @@ def _read_parquet(
             page_checksum_verification=True,
         )
         batches = reader.iter_batches(PIECE_ROWS, columns=list(dict.fromkeys(found.values())))
-        for piece in pieces_of_batches(batches, found, origin):
+        for piece in pieces_of_batches(read_ahead(batches), found, origin):
             yield piece, (piece.numbers[-1] + 1) / metadata.num_rows
 
 

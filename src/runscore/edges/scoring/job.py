@@ -15,7 +15,7 @@ from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.intake import InvalidRow
 from runscore.support.extras import require_extra
 
-PIECE_ROWS = 1 << 18
+PIECE_ROWS = 1 << 19
 SKIP_ADVICE = "--skip-invalid (on_invalid='skip') would count and skip such rows"
 
 

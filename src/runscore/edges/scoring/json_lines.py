@@ -6,6 +6,7 @@ other block goes to the standard library, line by line.
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -48,7 +49,7 @@ def read_json_lines(
 
 def _records(block: Block, origin: str, job: Job) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object, with its line. A bad line that is to be skipped is an empty object."""
-    for number, line in enumerate(block.data.splitlines(), block.lines.start):
+    for number, line in enumerate(io.BytesIO(block.data), block.lines.start):
         if not line.strip():
             continue
         try:
@@ -58,7 +59,7 @@ def _records(block: Block, origin: str, job: Job) -> Iterator[tuple[int, dict[st
         except (ValueError, RecursionError) as error:
             record, problem = None, f"not JSON ({getattr(error, 'msg', error)})"
         if not isinstance(record, dict) and not job.skips:
-            text = line[:80].decode(errors="replace")
+            text = line[:80].rstrip().decode(errors="replace")
             raise ValueError(f"{origin}, line {number}: {text!r} is {problem}. {SKIP_ADVICE}")
         yield number, record if isinstance(record, dict) else {}
 

@@ -1,5 +1,7 @@
 """Joins the groups that differ only in the format that their rows came from."""
 
+from collections.abc import Sequence
+from types import NoneType
 from typing import Any, TypeVar
 
 from runscore.metrics.accumulator import Accumulator
@@ -12,20 +14,24 @@ def join_spellings(accumulator: Filled) -> Filled:
     """Store 7 is a number in Parquet and text in CSV. Where both occur, they are the text's."""
     if not isinstance(accumulator, GroupBy) or accumulator._blueprint.ordered:
         return accumulator
-    keys = [key if isinstance(key, tuple) else (key,) for key in accumulator]
-    columns = [_as_spelled(column) for column in zip(*keys, strict=False)]
-    spelled = list(zip(*columns, strict=True))
-    if spelled == keys or len(set(map(len, keys))) > 1:
+    keys = list(accumulator)
+    shapes = {len(key) if isinstance(key, tuple) else None for key in keys}
+    if len(shapes) != 1:
+        return accumulator
+    if shapes == {None}:
+        spelled = _as_spelled(keys)
+    else:
+        spelled = list(zip(*map(_as_spelled, zip(*keys, strict=True)), strict=True))
+    if spelled == keys:
         return accumulator
     joined = accumulator.fresh()
-    joined._gather(
-        accumulator, spelled if isinstance(next(iter(accumulator)), tuple) else columns[0]
-    )
+    joined._gather(accumulator, spelled)
     return joined
 
 
-def _as_spelled(parts: tuple[Any, ...]) -> list[Any]:
-    texts = {part for part in parts if isinstance(part, str)}
-    if not texts:
+def _as_spelled(parts: Sequence[Any]) -> list[Any]:
+    kinds = set(map(type, parts)) - {NoneType}
+    if str not in kinds or len(kinds) == 1:
         return list(parts)
+    texts = {part for part in parts if isinstance(part, str)}
     return [str(part) if part is not None and str(part) in texts else part for part in parts]

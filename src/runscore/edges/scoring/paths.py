@@ -17,7 +17,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 def list_files(paths: Iterable[StrPath]) -> list[str]:
     """Every file, in the order given and then by name. One that comes twice is refused."""
-    files = [file for path in paths for file in _expand(os.fspath(path))]
+    files = [file for path in paths for file in _expand(path)]
     if not files:
         raise ValueError("no file was given")
     seen: dict[object, str] = {}
@@ -31,7 +31,10 @@ def list_files(paths: Iterable[StrPath]) -> list[str]:
     return files
 
 
-def _expand(path: str) -> list[str]:
+def _expand(given: StrPath) -> list[str]:
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(f"score takes one table, or a list of paths, not of {type(given).__name__}")
+    path = os.fspath(given)
     if path == STANDARD_INPUT:
         return [path]
     if "://" in path:

@@ -33,7 +33,9 @@ def _pieces(source: Any, job: Job, origin: str) -> Iterator[Piece]:
         return pieces_of_batches(slices, found, origin)
     if library == "pyarrow" and hasattr(source, "scanner"):
         return _pieces_of_dataset(source, job)
-    if hasattr(source, "__arrow_c_stream__"):
+    if library == "pyarrow" and hasattr(source, "scan_batches"):
+        source = source.to_reader()
+    if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype"):  # not one column
         stream = require_extra("pyarrow", "files").RecordBatchReader.from_stream(source)
         return pieces_of_batches(stream, job.columns.find(stream.schema.names, origin), origin)
     raise TypeError(
