@@ -100,7 +100,7 @@ def assert_within(bound, metrics, exact, results):
     for route, result in enumerate(results):
         for metric, found, (value, scale) in zip(metrics, result.values(), expected, strict=True):
             assert error_of(found, value, scale) <= bound, (metric, route, found, float(value))
-            assert not (found < metric.bounds[0] or found > metric.bounds[1])
+            assert math.isnan(found) or metric.bounds[0] <= found <= metric.bounds[1]
 
 
 def takes(metric, y, p):

@@ -120,9 +120,20 @@ def test_a_domain_may_be_one_condition():
 
 
 def test_a_long_formula():
-    total = sum(abs(e - k) for k in range(150))
-    expected = np.abs((Y - P)[:, None] - np.arange(150)).sum(axis=1).mean()
+    total = sum(abs(e - k) for k in range(90))
+    expected = np.abs((Y - P)[:, None] - np.arange(90)).sum(axis=1).mean()
     assert metric_of(mean(total))(Y, P) == pytest.approx(expected, rel=1e-13)
+    with pytest.raises(ValueError, match="at most 100 operations"):
+        metric_of(mean(sum(abs(e - k) for k in range(5000))))
+
+
+def test_a_part_that_is_used_again_and_again():
+    root = y
+    for _ in range(30):  # written out, the text would have 2³⁰ parts
+        root = (root + y / root) / 2
+    metric = metric_of(mean(root))
+    assert metric(Y, P) == pytest.approx(np.sqrt(Y).mean(), rel=1e-13)
+    assert len(rs.dumps(metric)) < 1000
 
 
 BY_HAND = [

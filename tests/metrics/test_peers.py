@@ -187,6 +187,8 @@ def test_nist_regressions(name):
 def test_nist_means_and_deviations(name, digits):
     header, rows = nist(name)
     y = np.array([float(row[0]) for row in rows])
-    assert rs.MeanTarget()(y, 0 * y) == pytest.approx(certified(header, "ybar:"), rel=3e-15)
-    spread = certified(header, r"\bs:")
+    assert rs.MeanTarget()(y, 0 * y) == pytest.approx(
+        certified(header, "Sample Mean[^:]*:"), rel=3e-15
+    )
+    spread = certified(header, "Sample Standard Deviation[^:]*:")
     assert rs.ResidualStd(ddof=1)(y, 0 * y) == pytest.approx(spread, rel=10**-digits, abs=0)

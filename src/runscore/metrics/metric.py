@@ -13,6 +13,8 @@ from runscore.metrics.view import Direction, Member, View
 from runscore.statistics.compiler import Rule
 from runscore.statistics.expressions import Expression, expression, maximum, minimum
 
+DEEPEST = 100  # compiling an expression recurses
+
 
 class Metric(Accumulator):
     """One number from a formula over running statistics.
@@ -42,13 +44,15 @@ class Metric(Accumulator):
         direction = self.better in ("lower", "higher", None) or type(self.better) in (int, float)
         self._require("better", direction, "'lower', 'higher', the best value or None")
         self._require("bounds", low < high, "(lowest, highest)")
+        domain = self.domain()
+        conditions = [domain] if isinstance(domain, Expression) else list(map(expression, domain))
+        if max(each.depth for each in [formula, *conditions]) > DEEPEST:
+            raise ValueError(f"an expression may nest at most {DEEPEST} operations: use term()")
         if high < math.inf:  # rounding can take a ratio past its bound, but not a sum past zero
             formula = minimum(formula, high)
         if low not in (0, -math.inf):
             formula = maximum(formula, low)
-        domain = self.domain()
-        conditions = [domain] if isinstance(domain, Expression) else domain
-        rules = tuple(Rule(type(self).__name__, expression(each)) for each in conditions)
+        rules = tuple(Rule(type(self).__name__, each) for each in conditions)
         member = Member(self._spec, formula, rules, self.better, self.bounds)
         return Blueprint(self._spec, View({default_key(type(self)): member}))
 

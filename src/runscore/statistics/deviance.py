@@ -59,13 +59,7 @@ def _deviances(
     Bregman divergence of the same convex function, 2·max(y, 0)ᵃ / (a(a − 1)).
     """
     a = 2.0 - power
-    if a == 0.5:  # the usual choice of power has a short form
-        for i in range(n):
-            root = math.sqrt(p[i])
-            difference = gap[i] / (math.sqrt(y[i]) + root)
-            out[i] = 4.0 * difference * difference / root
-    else:
-        _by_ratio(y, p, gap, a, n, out)
+    _by_ratio(y, p, gap, a, n, out)
     for i in range(n if math.fabs(a) > 1.0 else 0):
         # Here tᵃ could overflow, and the textbook's form has nothing to cancel.
         if not p[i] < 16.0 * y[i] < 256.0 * p[i]:
@@ -77,7 +71,21 @@ def _deviances(
         out[i] = value if gap[i] else 0.0
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _by_roots(y: double, root_p: double, gap: double) -> double:
+    """The usual power, 1.5, has a short form: 4·√p·(√t − 1)²."""
+    excess: double = gap / ((math.sqrt(y) + root_p) * root_p)
+    return 4.0 * root_p * excess * excess
+
+
 def from_predictions(y: p_double, p: p_double, power: double, n: Py_ssize_t, out: p_double) -> void:
+    if power == 1.5:
+        for i in range(n):
+            out[i] = _by_roots(y[i], math.sqrt(p[i]), y[i] - p[i])
+        return
     gap = cython.declare(double[BLOCK])
     for i in range(n):
         gap[i] = y[i] - p[i]
@@ -86,6 +94,10 @@ def from_predictions(y: p_double, p: p_double, power: double, n: Py_ssize_t, out
 
 def from_mean(y: p_double, mean: double, power: double, n: Py_ssize_t, each: p_double) -> void:
     """Turn each y's deviation from the unrounded mean into its deviance from it."""
+    if power == 1.5 and mean > 0.0:
+        for i in range(n):
+            each[i] = _by_roots(y[i], math.sqrt(mean), each[i])
+        return
     p, gap = cython.declare(double[BLOCK]), cython.declare(double[BLOCK])
     for i in range(n):
         p[i], gap[i] = mean, each[i]

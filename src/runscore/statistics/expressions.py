@@ -14,8 +14,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, NoReturn, TypeAlias
+from zlib import crc32
 
 _SYMBOLS = {
     "add": "+",
@@ -31,9 +33,10 @@ STATISTICS = frozenset(
     {"mean", "covariance", "null_deviance", "largest", "quantile", "count", "weight"}
 )
 FINEST_ACCURACY = 1e-6
+_LONGEST_TEXT = 500
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Expression:
     """A term or a formula. Combine them with numbers, operators and this module's functions."""
 
@@ -41,6 +44,7 @@ class Expression:
     arguments: tuple[Expression, ...] = ()
     value: Any = None
     label: str | None = None
+    depth: int = 0
 
     __array_priority__ = 1000  # makes NumPy's scalars defer to the operators below
 
@@ -59,16 +63,21 @@ class Expression:
                 yield part
 
     def __repr__(self) -> str:
-        if self.label is not None:
-            return self.label
+        return self._text if self.label is None else self.label
+
+    @cached_property
+    def _text(self) -> str:
         if self.op == "constant":
             return repr(self.value).removesuffix(".0")
         if self.op in _SYMBOLS:
-            return f" {_SYMBOLS[self.op]} ".join(
+            text = f" {_SYMBOLS[self.op]} ".join(
                 f"({part})" if part.op in _SYMBOLS and part.label is None else repr(part)
                 for part in self.arguments
             )
-        return f"{self.op}({', '.join(map(repr, self.arguments))})"
+        else:
+            text = f"{self.op}({', '.join(map(repr, self.arguments))})"
+        # A part that is used twice is written twice, so the text could grow exponentially.
+        return text if len(text) <= _LONGEST_TEXT else f"{self.op}#{crc32(text.encode()):08x}"
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an expression has no truth value: use where(), & and |")
@@ -154,7 +163,8 @@ def expression(operand: Operand) -> Expression:
 
 
 def _call(op: str, *operands: Operand, value: object = None) -> Expression:
-    return Expression(op, tuple(map(expression, operands)), value)
+    arguments = tuple(map(expression, operands))
+    return Expression(op, arguments, value, depth=1 + max(part.depth for part in arguments))
 
 
 y = Expression("input", value=0, label="y_true")
