@@ -7,7 +7,7 @@ import threading
 import time
 import tracemalloc
 import uuid
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 
 import numpy as np
@@ -110,6 +110,7 @@ class Hostile:
         *({"id": bad} for bad in (None, math.nan, "x" * 1001, 2**300, object(), ("x" * 600,) * 2)),
         *({"y_pred": bad} for bad in (None, math.nan, np.float32("inf"), "1", 1j, [1, 2], 10**400)),
         *({"t": bad} for bad in (math.nan, "today", 1e12, pd.NaT, [1, 2], True)),
+        pytest.param({"t": datetime(2026, 1, 1, tzinfo=tzinfo())}, id="broken zone"),
         *({"w": bad} for bad in (-1, math.inf, "heavy")),
         *({"key": bad} for bad in (object(), "x" * 1001, {}, ([],))),
         *(

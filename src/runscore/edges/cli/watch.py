@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,11 @@ def _parse_window(text: str) -> int | timedelta:
     return int(text) if text.isdecimal() else parse_duration(text)
 
 
-def _option(*names: str, **settings: Any) -> Any:
+def _option(*names: str, **settings: Any) -> Callable[[Any], Any]:
     return click.option(*names, show_default=True, **settings)
 
 
-def _choice(name: str, *values: str, help: str) -> Any:
+def _choice(name: str, *values: str, help: str) -> Callable[[Any], Any]:
     return _option(name, type=click.Choice(values), default=values[0], help=help)
 
 
@@ -31,8 +32,10 @@ def _choice(name: str, *values: str, help: str) -> Any:
 @options.y_true
 @options.y_pred
 @_option("--id", metavar="COL", default="id", help="What ties a label to its prediction.")
-@_option("--time", metavar="COL", default="t", help="ISO 8601, or seconds since 1970; else now.")
-@_option("--weight", metavar="COL", default="w", help="The predictions' weights; else 1.")
+@_option(
+    "--time", "t", metavar="COL", default="t", help="ISO 8601, or seconds since 1970; else now."
+)
+@_option("--weight", "w", metavar="COL", default="w", help="The predictions' weights; else 1.")
 @options.by
 @options.metrics
 @options.interval
@@ -85,13 +88,13 @@ def watch(
     from runscore.edges.monitoring.lines import Schema
     from runscore.edges.monitoring.watcher import Watcher
 
-    names = [given[name] for name in ("id", "y_true", "y_pred", "time", "weight")]
-    if listen and Schema(*names) != Schema():
+    names = {role: given[role] for role in ("id", "y_true", "y_pred", "t", "w")}
+    if listen and any(role != name for role, name in names.items()):
         raise click.UsageError("--listen reads the fields that clients send, under their own names")
     display, reference = Display(as_json), rs.load(baseline) if baseline else None
     reference = reference.snapshot() if isinstance(reference, rs.Monitor) else reference
     try:
-        schema = Schema(*names, by=given["by"])
+        schema = Schema(**names, by=given["by"])
         monitor = _monitor(given, display.announce, reference)
         rs.check(monitor.metric, require, baseline=reference)  # refuses a bad rule at the start
     except ValueError as error:

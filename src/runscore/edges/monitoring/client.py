@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from runscore.edges.monitoring import events
-from runscore.edges.monitoring.join import is_plain, to_seconds
+from runscore.edges.monitoring.halves import is_plain, to_seconds
 from runscore.inputs.clock import INVALID
 from runscore.metrics.settings import checked
 from runscore.wrappers.wrapper import require_within

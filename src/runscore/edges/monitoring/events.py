@@ -19,6 +19,7 @@ BAD_TIME = f"t is invalid: {EXPECTED}"
 LONGEST_TEXT = 1000
 WIDEST_INTEGER = 256  # bits
 MOST_PARTS = 32
+INTEGERS = [np.dtype(letter).type for letter in "bBhHiIlLqQ"]
 
 
 def bounded_key(key: Any, name: str = "key") -> Any:

@@ -13,84 +13,35 @@ from uuid import UUID
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, bint, double, pointer
+from cython import Py_ssize_t, bint, pointer
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
-from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
 from cython.cimports.cpython.time import time_ns
-from cython.cimports.libc.math import INFINITY, isfinite, nextafter
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t, uint64_t
-from cython.cimports.runscore.edges.monitoring.ledger import LABEL, MATCHED, PREDICTION, Ledger
-from cython.cimports.runscore.inputs.clock import Grid, floor_divide, quick_time
+from cython.cimports.runscore.edges.monitoring.halves import (
+    Half,
+    Reader,
+    is_plain,
+    nanoseconds,
+    to_seconds,
+)
+from cython.cimports.runscore.edges.monitoring.ledger import (
+    LABEL,
+    MATCHED,
+    PREDICTION,
+    Counts,
+    Ledger,
+)
 
 from runscore.edges.monitoring import events
 from runscore.inputs.clock import FIRST_SECOND
-from runscore.metrics.blueprint import MOST_OUTPUTS
 from runscore.metrics.engine import Engine
-from runscore.metrics.intake import fit_keys
 
 SIDES = {"matched": MATCHED, "predictions": PREDICTION, "labels": LABEL}
 
 _FIRST_TIME = cython.declare(int64_t, FIRST_SECOND * 10**9)
-_LONGEST_TEXT = cython.declare(Py_ssize_t, events.LONGEST_TEXT)
-_SHARED_KEYS = cython.declare(Py_ssize_t, 10_000)
-_KEY_TYPES = cython.declare(frozenset, frozenset([str, int, bool, tuple, type(None), np.str_]))
-_INTEGERS = [np.dtype(letter).type for letter in "bBhHiIlLqQ"]
-_NUMBER_TYPES = cython.declare(frozenset, frozenset([np.float32, np.float16, *_INTEGERS]))
-_ID_TYPES = cython.declare(dict, dict.fromkeys(_INTEGERS, int) | {UUID: str, np.str_: str})
+_ID_TYPES = cython.declare(dict, dict.fromkeys(events.INTEGERS, int) | {UUID: str, np.str_: str})
 _update = cython.declare(object, Engine.update)
-
-Half = cython.struct(side=cython.int, time=int64_t, value=double, weight=double)
-Counts = cython.struct(
-    logged=int64_t,
-    matched=int64_t,
-    expired=int64_t,
-    evicted=int64_t,
-    duplicate=int64_t,
-    invalid=int64_t,
-)
-
-
-@cython.ccall
-@cython.inline
-def is_plain(id: Any) -> bint:
-    """Whether an id or a key needs neither conversion nor a closer look at its size."""
-    overflow: cython.int = 1
-    if type(id) is str:
-        return len(cython.cast(str, id)) <= _LONGEST_TEXT
-    if type(id) is int:
-        PyLong_AsLongLongAndOverflow(id, cython.address(overflow))
-    return not overflow
-
-
-@cython.cfunc
-@cython.inline
-def _number(value: Any, name: str) -> double:
-    if isinstance(value, float) and isfinite(PyFloat_AS_DOUBLE(value)):
-        return PyFloat_AS_DOUBLE(value)
-    if (type(value) is int and is_plain(value)) or type(value) in _NUMBER_TYPES:
-        number: double = value
-        if isfinite(number):
-            return number
-    return events.as_number(value, name)
-
-
-@cython.cfunc
-@cython.inline
-def _nanoseconds(t: Any) -> int64_t:
-    time: int64_t = INT64_MAX
-    if t is None or quick_time(t, cython.address(time)):
-        return time
-    return events.as_nanoseconds(t)
-
-
-@cython.ccall
-def to_seconds(time: int64_t) -> object:
-    """The first float not before the time, so that a bucket's first instant stays in it."""
-    whole = floor_divide(time, 1_000_000_000)
-    rest = time - whole * 1_000_000_000
-    seconds: double = whole + rest / 1e9
-    return nextafter(seconds, INFINITY) if (seconds - whole) * 1e9 + 0.5 < rest else seconds
+_update_weighted = cython.declare(object, Engine._update_weighted)
 
 
 @cython.cclass
@@ -105,10 +56,8 @@ class Join:
     _gate = cython.declare(object, visibility="public")
     _paused_by = cython.declare(object, visibility="public")  # the thread that holds the gate
     _in_flight = cython.declare(Py_ssize_t, visibility="public")  # pairs booked, not yet added
-    _mock_clock: object  # time.time_ns, if a test has replaced it
-    _shared_keys: dict  # type: ignore[type-arg]
-    _key_names: object
-    _grid: Grid
+    _mock_clock: Any  # time.time_ns, if a test has replaced it
+    _reader: Reader
     _max_wait: uint64_t
     _max_pending: Py_ssize_t
     _timed_by: cython.int
@@ -117,9 +66,6 @@ class Join:
     _grouped: bint
     _timed: bint
     _follows_rows: bint  # whether a row from the future would drag the window along
-    _per_output: bint
-    _compares: bint
-    _skips: bint
 
     def _configure(self, accumulator: Any, max_wait: int, settings: Any) -> None:
         """Start afresh. `max_wait` is in nanoseconds."""
@@ -128,14 +74,11 @@ class Join:
         self._timed_by = LABEL if settings.time == "label" else PREDICTION
         self._on_wall_clock = settings.clock == "wall"
         self._mock_clock = None if isbuiltin(_time.time_ns) else _time.time_ns
-        self._grid = blueprint.grid
         self._replaces = settings.on_repeat == "last"
-        self._grouped, self._key_names = blueprint.grouped, blueprint.key_names
+        self._grouped, self._reader, self.last_error = blueprint.grouped, Reader(blueprint), None
         self._timed, self._follows_rows = blueprint.timed, blueprint.bucket_start is None
-        self._per_output, self._compares = blueprint.per_output, blueprint.compares
-        self._skips, self._shared_keys, self.last_error = blueprint.skips, {}, None
         self._accumulator, self._ledger, self._now = accumulator, ledger, _FIRST_TIME
-        self._counts = Counts(0, 0, 0, 0, 0, 0)
+        self._counts = Counts(logged=0, matched=0, expired=0, evicted=0, duplicate=0, invalid=0)
 
     def log_prediction(
         self,
@@ -153,14 +96,14 @@ class Join:
         the second model's prediction, for `Compare`.
         """
         if is_plain(id):
-            self._log(PREDICTION, id, y_pred, _nanoseconds(t), key, w, y_pred_b)
+            self._log(PREDICTION, id, y_pred, nanoseconds(t), key, w, y_pred_b)
         else:
             self._log_any(PREDICTION, id, y_pred, t, key, w, y_pred_b)
 
     def log_label(self, id: Any, y_true: Any, t: Any = None) -> None:
         """Log one label, or a batch, before or after its prediction. `t` defaults to now."""
         if is_plain(id):
-            self._log(LABEL, id, y_true, _nanoseconds(t), None, None, None)
+            self._log(LABEL, id, y_true, nanoseconds(t), None, None, None)
         else:
             self._log_any(LABEL, id, y_true, t, None, None, None)
 
@@ -171,7 +114,7 @@ class Join:
         self, side: cython.int, id: Any, value: Any, t: Any, key: Any, w: Any, second: Any
     ) -> cython.int:
         if type(id) in _ID_TYPES:
-            return self._log(side, _ID_TYPES[type(id)](id), value, _nanoseconds(t), key, w, second)
+            return self._log(side, _ID_TYPES[type(id)](id), value, nanoseconds(t), key, w, second)
         rows = 1
         try:
             rows = events.count_rows(id)
@@ -190,7 +133,7 @@ class Join:
         for i in range(len(lines)):
             line = lines[i]
             id, y_true, y_pred, t = line.id, line.y_true, line.y_pred, line.t
-            time = _nanoseconds(events.read_time(t) if type(t) is str else t)
+            time = nanoseconds(events.read_time(t) if type(t) is str else t)
             if y_pred is not None:
                 key = key_of(line) if self._grouped else None
                 if y_true is not None:
@@ -215,9 +158,9 @@ class Join:
         label = cython.declare(Half, Half(LABEL, 0, 0.0, 1.0))
         guess = cython.declare(Half, Half(PREDICTION, 0, 0.0, 1.0))
         try:
-            self._read(cython.address(label), y_true, None, None)
-            self._read(cython.address(guess), y_pred, w, None)
-            key = self._share(key) if self._grouped else None
+            self._reader.read(cython.address(label), y_true, None, None)
+            self._reader.read(cython.address(guess), y_pred, w, None)
+            key = self._reader.share(key) if self._grouped else None
             label.time = guess.time = self._settle(time)
         except Exception as error:
             return self._refuse(2, error)
@@ -239,8 +182,8 @@ class Join:
         try:
             if not is_plain(id):
                 id = events.as_id(id)
-            vector = self._read(cython.address(half), value, w, second)
-            key = self._share(key) if self._grouped and side == PREDICTION else None
+            vector = self._reader.read(cython.address(half), value, w, second)
+            key = self._reader.share(key) if self._grouped and side == PREDICTION else None
             half.time = self._settle(time)
         except Exception as error:
             return self._refuse(1, error)
@@ -252,44 +195,6 @@ class Join:
         if ticks:
             self._tick(True)
         return refused
-
-    @cython.final
-    @cython.cfunc
-    def _read(self, half: pointer[Half], value: Any, w: Any, second: Any) -> object:
-        """Fill in the value and the weight. A row of several numbers is returned instead."""
-        name = "y_true" if half.side == LABEL else "y_pred"
-        if w is not None:
-            half.weight = _number(w, "w")
-            if half.weight < 0:
-                events.as_weight(w)
-        if self._compares and half.side == PREDICTION:
-            return self._read_one(value, name), self._read_one(second, "y_pred_b")
-        if self._per_output:
-            return (self._read_one(value, name),)
-        half.value = _number(value, name)
-        return None
-
-    @cython.final
-    @cython.cfunc
-    def _read_one(self, value: Any, name: str) -> object:
-        if self._per_output:
-            return events.as_outputs(value, name, MOST_OUTPUTS, self._skips)
-        return _number(value, name)
-
-    @cython.final
-    @cython.cfunc
-    def _share(self, key: Any) -> object:
-        """The key in its plain type, as one object for all the rows that wait with it."""
-        key = tuple(key) if type(key) is list else key
-        shared = self._shared_keys.get(key, ...) if type(key) in _KEY_TYPES else ...
-        if shared is ...:
-            if len(self._shared_keys) >= _SHARED_KEYS:
-                self._shared_keys.clear()
-            shared = key = key if is_plain(key) else events.bounded_key(key)
-            if self._key_names is not None:
-                (shared,) = fit_keys([key], self._key_names)
-            self._shared_keys[key] = shared
-        return shared
 
     @cython.final
     @cython.cfunc
@@ -425,16 +330,17 @@ class Join:
             time = min(time, self._now)
         y_true = label.value if truths is None else truths[0]
         y_pred = guess.value if guesses is None else guesses[0]
-        y_pred_b = guesses[1] if self._compares else None
+        y_pred_b = guesses[1] if self._reader.compares else None
         w = None if guess.weight == 1.0 else cython.cast(object, guess.weight)
         self._counts.matched += 1
         self._in_flight += 1
         try:
-            if self._timed or self._grouped or w is not None:
-                t, group = self._stamp(time) if self._timed else None, key if self._grouped else ...
+            t = self._reader.stamp(time) if self._timed else None
+            if self._grouped or y_pred_b is not None:
+                group = key if self._grouped else ...
                 _update(self._accumulator, y_true, y_pred, y_pred_b, w=w, t=t, key=group)
-            else:
-                _update(self._accumulator, y_true, y_pred, y_pred_b)
+            else:  # without keywords, which take time to parse
+                _update_weighted(self._accumulator, y_true, y_pred, w, t)
         except BaseException as error:
             self._counts.matched -= 1
             self._counts.logged -= 2
@@ -447,16 +353,6 @@ class Join:
         if self.on_match is not None:
             self._announce(id, y_true, y_pred, to_seconds(time), key, guess.weight)
         return False
-
-    @cython.final
-    @cython.cfunc
-    def _stamp(self, time: int64_t) -> object:
-        """The time for `update`: a float, which is quick, unless it rounds into another bucket."""
-        seconds, rounded = to_seconds(time), time
-        quick_time(seconds, cython.address(rounded))
-        if self._grid is None or self._grid.bucket(rounded) == self._grid.bucket(time):
-            return seconds
-        return np.datetime64(time, "ns")
 
     @cython.ccall
     def _refuse(self, rows: int64_t, reason: Any) -> cython.int:
@@ -481,7 +377,7 @@ class Join:
         half = cython.declare(Half)
         for half.side, rows in sides:
             for id, half.time, half.value, half.weight, key, vector in rows:
-                key = self._share(key) if self._grouped and half.side == PREDICTION else None
+                key = self._reader.share(key) if self._grouped and half.side == PREDICTION else None
                 self._wait_turn()
                 self._book(cython.address(half), id, key, vector, True)
         self._catch_up()  # only now, or a row could leave just before its other half comes

@@ -15,6 +15,9 @@ cdef struct Entry:
     int before  # neighbours in a queue's list; in its heap, -1 and the place
     int after
 
+cdef struct Counts:
+    int64_t logged, matched, expired, evicted, duplicate, invalid
+
 cdef struct Bin:
     uint32_t tag
     int slot

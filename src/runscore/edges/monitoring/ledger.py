@@ -27,7 +27,7 @@ ENTRY = np.dtype(
 class Queue:
     """Entries by time: a linked list of those that came in order, and a heap of the others."""
 
-    def __cinit__(self, entries: Buffer) -> None:
+    def __init__(self, entries: Buffer) -> None:
         self.entries, self.heap = entries, Buffer(cython.sizeof(cython.int))
         self.head = self.tail = self.heaped = self.size = 0
 
@@ -105,6 +105,8 @@ class Ledger:
         self.keys: list[Any] = [None]
         self.vectors: list[Any] = [None]  # for the rows that hold more than one number
         self.salt, self.mask, self.serial, self.free = secrets.randbits(64) | 1, 7, 0, 0
+        self.bins: pointer[Bin] = cython.NULL
+        self.warmed = self.warmth = 0  # the sum is kept only so that the fetches are not elided
         self.entries.at(0)
         self.widen()
 

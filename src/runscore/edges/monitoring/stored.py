@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runscore.edges.monitoring import events
-from runscore.edges.monitoring.join import SIDES, is_plain
+from runscore.edges.monitoring.halves import is_plain
+from runscore.edges.monitoring.join import SIDES
 from runscore.edges.monitoring.ledger import ENTRY
 from runscore.inputs.clock import END_SECOND, FIRST_SECOND
 from runscore.metrics import documents
