@@ -90,7 +90,7 @@ def spread(request):
         request.getfixturevalue("client")
         return lambda frame: dd.from_pandas(frame, npartitions=20).query("n >= 1000")
     spark = request.getfixturevalue("spark")
-    return lambda frame: spark.createDataFrame(frame).where("n >= 1000").repartition(5, "store")
+    return lambda frame: spark.createDataFrame(frame).where("n >= 1000").repartition(4, "store")
 
 
 @pytest.mark.parametrize(("template", "columns"), JOBS.values(), ids=JOBS)
@@ -150,7 +150,7 @@ def test_spark_counts_a_retried_task_once(spark, tmp_path):
                 raise RuntimeError("midway")
             yield batch
 
-    frame = spark.createDataFrame(FRAME).coalesce(2)
+    frame = spark.createDataFrame(FRAME[["y_true", "y_pred"]]).coalesce(1)
     assert_same(rs.score(frame.mapInArrow(fail_once, frame.schema)), rs.score(FRAME))
     assert marker.exists()
 
@@ -159,10 +159,11 @@ def test_the_manuals_example_for_torch(tmp_path):
     pytest.importorskip("torch")
     page = (Path(__file__).parents[2] / "docs" / "map-reduce.md").read_text("utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    meeting = (tmp_path / "meeting").as_uri()
     start = f"""
 import sys, torch, torch.distributed
 rank = int(sys.argv[1])
-torch.distributed.init_process_group("gloo", {(tmp_path / "meet").as_uri()!r}, rank=rank, world_size=2)
+torch.distributed.init_process_group("gloo", {meeting!r}, rank=rank, world_size=2)
 model, loader = torch.neg, [(torch.ones(1 + 2 * rank), torch.ones(1 + 2 * rank) * rank)]
 """
     ranks = [

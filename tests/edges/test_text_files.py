@@ -257,9 +257,10 @@ def test_times(score, cells, time_format):
 
 
 @pytest.mark.parametrize("cell", ["02/03/2026", "2.3.2026", "2 Mar 2026", "20260302", "46083"])
-def test_an_ambiguous_time_is_never_skipped(score, cell):
+@pytest.mark.parametrize("more", ["", "1,2,soon\n"])
+def test_an_ambiguous_time_is_never_skipped(score, cell, more):
     with pytest.raises(ValueError, match=f"line 2: column 't' is '{cell}'.*--time-format"):
-        score(f"y_true,y_pred,t\n1,2,{cell}\n", rs.Timeline(SKIPPING, "day"), t="t")
+        score(f"y_true,y_pred,t\n1,2,{cell}\n{more}", rs.Timeline(SKIPPING, "day"), t="t")
 
 
 def test_seconds_that_look_like_dates_can_be_declared(score):
@@ -282,7 +283,7 @@ def test_json_values_keep_their_meaning(score):
 
 
 def test_two_objects_on_a_line_are_refused(score):
-    with pytest.raises(ValueError, match="line 2: .* is not JSON"):
+    with pytest.raises(ValueError, match=r"line 2: .* is not JSON"):
         score(ROW + ROW.strip() + ROW)
 
 

@@ -8,6 +8,7 @@ after the 12th.
 from __future__ import annotations
 
 import json
+import re
 import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -65,9 +66,9 @@ def numbers(column: Any, notation: Notation | None) -> Any:
         text = pc.replace_substring(pc.replace_substring(text, ".", " "), ",", ".")
     for word, value in [("true", "1"), ("false", "0")]:
         text = pc.if_else(pc.equal(pc.ascii_lower(text), word), value, text)
-    valid = pc.match_substring_regex(text, _NUMBER)
-    _refuse(pc.if_else(valid, None, written), _OTHER_NUMBER, _NUMBER_ADVICE)
-    return pc.if_else(valid, text, None).cast(pa.float64())
+    values = _plain_numbers(text)
+    _refuse(pc.if_else(values.is_valid(), None, written), _OTHER_NUMBER, _NUMBER_ADVICE)
+    return values
 
 
 def times(column: Any, time_format: str | None) -> Any:
@@ -85,12 +86,12 @@ def times(column: Any, time_format: str | None) -> Any:
                 column = column.cast(kind)
                 break
         else:
+            _refuse_doubtful(_plain_numbers(column), time_format)
             return _each_time(column, time_format)
     if pa.types.is_timestamp(column.type):
         return column
     seconds = numbers(column, None)
-    if time_format is None and (doubt := _doubt(seconds)):
-        raise BadCell(pc.index(seconds.is_valid(), True).as_py(), doubt)
+    _refuse_doubtful(seconds, time_format)
     return seconds
 
 
@@ -142,18 +143,22 @@ def _refuse(text: Any, pattern: str, reason: str) -> None:
         raise BadCell(row, reason)
 
 
-def _doubt(seconds: Any) -> str | None:
-    """Why the numbers may be dates, which as seconds would all fall in 1970."""
+def _plain_numbers(text: Any) -> Any:
+    return pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None).cast(pa.float64())
+
+
+def _refuse_doubtful(seconds: Any, time_format: str | None) -> None:
+    """Numbers that may be dates, and that as seconds would all fall in 1970."""
     low, high = pc.min_max(seconds).as_py().values()
-    if not isinstance(low, int | float):
-        return None
+    if time_format or not isinstance(low, int | float):
+        return
+    first = pc.index(seconds.is_valid(), True).as_py()
     if 30_000 <= low <= high <= 60_000:  # days from 1982 to 2064
-        return _SERIAL_ADVICE
+        raise BadCell(first, _SERIAL_ADVICE)
     if 1900_01_01 <= low <= high <= 2261_12_31:
         days = pc.unique(seconds).drop_null().to_pylist()
         if all(day % 1 == 0 and _parse_time(f"{day:.0f}", "%Y%m%d") for day in days):
-            return _DIGITS_ADVICE
-    return None
+            raise BadCell(first, _DIGITS_ADVICE)
 
 
 def _each_time(text: Any, time_format: str | None) -> Any:
@@ -172,9 +177,7 @@ def _parse_time(text: str, time_format: str | None) -> datetime | None:
     with suppress(ValueError, OverflowError, OSError):
         if time_format not in (None, "%s"):
             return datetime.strptime(text, str(time_format))
-        if time_format is None:
-            with suppress(ValueError):
-                if len(text) == len("20240131") or not text.replace(".", "").isdigit():
-                    return datetime.fromisoformat(text.replace(" UTC", "Z"))
-        return datetime.fromtimestamp(float(text), UTC)
+        if re.match(_NUMBER, text):
+            return datetime.fromtimestamp(float(text), UTC)
+        return datetime.fromisoformat(text.replace(" UTC", "Z"))
     return None
