@@ -175,6 +175,11 @@ def test_a_metric_reads_the_same_alone_as_among_all_the_others():
     assert "'\"" not in rs.dumps(suite), "two statistics have one name"
 
 
+def test_the_largest_suite_may_have_a_domain_for_each_member():
+    suite = rs.Suite(**{f"m{i}": rs.TweedieDeviance(1 + i / 1000) for i in range(1000)})
+    assert suite([0, 4], [1, 4])["m500"] == 2
+
+
 def test_every_metric_is_exported_and_has_an_oracle_and_an_example():
     assert sorted(catalogue.__all__) == sorted(catalogue.CATALOGUE)
     for name, kind in catalogue.CATALOGUE.items():
