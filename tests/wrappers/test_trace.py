@@ -114,7 +114,7 @@ def test_too_few_rows_give_empty_arrays_and_are_still_taken():
     [
         (rs.MAE(), {"every": 0}, ValueError, "every must be from 1"),
         (rs.MAE(), {"every": 1.5}, TypeError, "every must be a whole number"),
-        (rs.MAE(), {"w": [1, -1]}, ValueError, "w is -1 in row 1"),
+        (rs.MAE(), {"w": [1, -1]}, ValueError, "w is -1.0 in row 1"),
         (rs.GroupBy(rs.MAE(), max_groups=3), {"key": [0, 9]}, ValueError, "max_groups"),
         (rs.Timeline(rs.MAE(), "day"), {"t": 0}, ValueError, "a series already"),
     ],

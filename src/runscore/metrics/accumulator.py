@@ -130,7 +130,7 @@ class Accumulator(Engine, metaclass=Declared):
         """
         accumulator = self.fresh()
         weights = {} if sample_weight is None else {"w": sample_weight}
-        accumulator.update(*columns, **weights, **arguments)
+        accumulator.update(*columns, **weights, **arguments)  # type: ignore[misc]
         return accumulator.result()
 
     if not TYPE_CHECKING:

@@ -16,9 +16,9 @@ from cython.cimports.libc.stdint import INT64_MIN, int64_t
 from cython.cimports.runscore.inputs.clock import Grid, quick_time
 from cython.cimports.runscore.inputs.distinct import translate
 from cython.cimports.runscore.inputs.labels import Keys, plain_key
-from cython.cimports.runscore.inputs.quick import quick_list, quick_number, quick_numbers
+from cython.cimports.runscore.inputs.quick import quick_number, quick_numbers
 from cython.cimports.runscore.statistics import cells, loops
-from cython.cimports.runscore.statistics.batch import Batch, plain_batch
+from cython.cimports.runscore.statistics.batch import Batch, quick_batch
 from cython.cimports.runscore.statistics.definitions import Plan, Row
 from cython.cimports.runscore.statistics.layout import Layout
 from cython.cimports.runscore.statistics.store import Store, Table, summarise
@@ -27,22 +27,15 @@ from cython.cimports.runscore.support.memory import Buffer, address
 
 from runscore.inputs.keys import as_key, block_number, is_column
 from runscore.inputs.labels import NOT_PLAIN
-from runscore.inputs.numbers import as_array, library_of
 from runscore.inputs.times import as_times
 from runscore.statistics.store import STATE_BYTES
 
 PIECE_ROWS = 1 << 24  # Ctrl-C is heard between pieces
-COPIED_PIECE_ROWS = 1 << 17  # keeps the copies of converted columns to a few megabytes
 
-_COPIED_ROWS = cython.declare(Py_ssize_t, COPIED_PIECE_ROWS)
 _PIECE_ROWS = cython.declare(Py_ssize_t, PIECE_ROWS)
 _STATE_BYTES = cython.declare(double, STATE_BYTES)
 _NOT_PLAIN = cython.declare(object, NOT_PLAIN)
 _float64 = cython.declare(object, np.float64)
-_ndarray = cython.declare(object, np.ndarray)
-_COLUMN_TYPES = cython.declare(
-    frozenset, frozenset(["Series", "DoubleArray", "FloatArray", "Int64Array"])
-)
 
 
 def adopt_methods(kind: Any) -> None:
@@ -62,33 +55,6 @@ def _number(value: Any, out: p_double) -> bint:
         out[0] = PyFloat_AS_DOUBLE(value)
         return True
     return quick_number(value, out)
-
-
-@cython.cfunc
-def _short_column(value: Any) -> object:
-    """A column as an array that the loops read, if it is short enough to copy; else as it came."""
-    array = value
-    if type(value) is not _ndarray:
-        is_list: bint = type(value) is list or type(value) is tuple
-        if not (is_list or type(value).__name__ in _COLUMN_TYPES) or len(value) > _COPIED_ROWS:
-            return value
-        array = quick_list(value) if is_list else as_array(value)
-    if array is None or array.dtype.kind not in "fiub" or array.size > _COPIED_ROWS:
-        return value
-    return array.astype(_float64, copy=False)
-
-
-@cython.cfunc
-def _share_an_index(y_true: Any, y_pred: Any, w: Any) -> bint:
-    """False if pandas' indexes may differ, which the general path looks into."""
-    first = None
-    for column in (y_true, y_pred, w):
-        if type(column).__name__ == "Series" and library_of(column) == "pandas":
-            if first is None:
-                first = column.index
-            elif not first.equals(column.index):
-                return False
-    return True
 
 
 @cython.cfunc
@@ -222,10 +188,7 @@ class Engine:
             if self._add_row(cython.address(row), y_pred_b, t, key, block):
                 return 0
         elif self._takes_runs and self._takes_rows and bare:
-            batch = plain_batch(self._store.layout, y_true, y_pred, w)
-            if batch is None and _share_an_index(y_true, y_pred, w):
-                y, p = _short_column(y_true), _short_column(y_pred)
-                batch = plain_batch(self._store.layout, y, p, _short_column(w))
+            batch = quick_batch(self._store.layout, y_true, y_pred, w)
             if (
                 batch is not None
                 and batch.rows <= _PIECE_ROWS
@@ -464,35 +427,14 @@ class Engine:
         readings = store.read_all(1 if keys is None else len(keys.labels))
         return store, None if keys is None else keys.labels[:], readings
 
-    def _trace(self, batch: Batch, labels: Any, every: Py_ssize_t, kept: Any, out: Any) -> None:
-        """Add checked rows to a private copy, reading after each `every` of the rows given.
-
-        `kept` marks which of those the batch holds, or is None for all.
-        """
-        store = self._store_for(batch.layout)
-        self._use(store)
-        if batch.rows:
-            store.expect_blocks(batch.blocks != cython.NULL)
-        slots: Buffer = Buffer(4 * (1 if labels is None else len(labels) + 1))
-        slot_of = cython.cast(p_int, slots.at(0))
-        if labels is not None:
-            self._find_slots(store, labels, slot_of)
-        is_kept = cython.cast(cython.p_char, cython.NULL if kept is None else address(kept))
-        reading = cython.cast(p_double, address(out))
-        row = cython.declare(Row)
-        done: Py_ssize_t = 0
-        slot: Py_ssize_t = 0
-        for i in range(len(out)):
-            for given in range(i * every, (i + 1) * every):
-                if not given & 0xFFFF:
-                    PyErr_CheckSignals()
-                if not is_kept or is_kept[given]:
-                    batch.load_row(done, cython.address(row))
-                    slot, done = slot_of[batch.slots[done]], done + 1
-                    store.add(slot, cython.address(row))
-                elif labels is not None:  # the row is in no group: read an unused slot
-                    slot = len(self._keys.labels)
-            store.read(slot, reading + i * store.reading_width)
+    def _open_slots(self, layout: Layout, labels: list[Any]) -> Any:
+        """Make a private copy ready for rows with these keys. Returns their slots, then a spare."""
+        self._use(self._store_for(layout))
+        slots = np.zeros(len(labels) + 1, np.intc)
+        if self._keys is not None:
+            self._find_slots(self._store, labels, cython.cast(p_int, address(slots)))
+            slots[-1] = len(self._keys.labels)
+        return slots
 
     def _advance(self, label: int) -> None:
         self._store.advance(label)

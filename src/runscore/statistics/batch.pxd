@@ -22,4 +22,4 @@ cdef class Batch:
     cdef void load_row(self, Py_ssize_t i, Row* row) noexcept
     cdef double* own_weights(self) except NULL
 
-cdef Batch plain_batch(Layout layout, object y_true, object y_pred, object w)
+cdef Batch quick_batch(Layout layout, object y_true, object y_pred, object w)

@@ -10,12 +10,21 @@ from cython.cimports.cpython.buffer import PyBUF_RECORDS_RO, PyBuffer_Release, P
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memset
+from cython.cimports.runscore.inputs.quick import quick_list
 from cython.cimports.runscore.statistics import loops, summaries
 from cython.cimports.runscore.statistics.definitions import BLOCK, Column, Job, Row
 from cython.cimports.runscore.statistics.layout import Layout
 from cython.cimports.runscore.support.memory import Buffer, address
 from cython.cimports.runscore.support.threads import run_parts
 
+from runscore.inputs.numbers import as_array, library_of
+
+COPIED_ROWS = 1 << 17  # keeps the copies of converted columns to a few megabytes
+
+_COPIED_ROWS = cython.declare(Py_ssize_t, COPIED_ROWS)
+_COLUMN_TYPES = cython.declare(
+    frozenset, frozenset(["Series", "DoubleArray", "FloatArray", "Int64Array"])
+)
 _ndarray = cython.declare(object, np.ndarray)
 _FORMATS = cython.declare(
     dict,
@@ -145,8 +154,43 @@ class Batch:
         return weights
 
 
-def plain_batch(layout: Layout, y_true: object, y_pred: object, w: object) -> Batch:
-    """A batch of one lane, if its arrays need no conversion; else None."""
+@cython.cfunc
+def _short_column(value: Any) -> object:
+    """A column as an array that the loops read, if it is short enough to copy; else as it came."""
+    array = value
+    if type(value) is not _ndarray:
+        is_list: bint = type(value) is list or type(value) is tuple
+        if not (is_list or type(value).__name__ in _COLUMN_TYPES) or len(value) > _COPIED_ROWS:
+            return value
+        array = quick_list(value) if is_list else as_array(value)
+    if array is None or array.dtype.kind not in "fiub" or array.size > _COPIED_ROWS:
+        return value
+    return array.astype(float, copy=False)
+
+
+@cython.cfunc
+def _share_an_index(y_true: Any, y_pred: Any, w: Any) -> bint:
+    """False if pandas' indexes may differ, which the general path looks into."""
+    first = None
+    for column in (y_true, y_pred, w):
+        if type(column).__name__ == "Series" and library_of(column) == "pandas":
+            if first is None:
+                first = column.index
+            elif not first.equals(column.index):
+                return False
+    return True
+
+
+@cython.cfunc
+def _plain_batch(layout: Layout, y_true: object, y_pred: object, w: object) -> Batch:
     batch: Batch = Batch.__new__(Batch, layout)  # type: ignore[call-arg]
     fits = batch.attach(0, y_true) and batch.attach(1, y_pred) and (w is None or batch.attach(2, w))
     return batch if fits else None  # type: ignore[return-value]
+
+
+def quick_batch(layout: Layout, y_true: object, y_pred: object, w: object) -> Batch:
+    """A batch of one lane, from columns that are plain arrays or are short; else None."""
+    batch = _plain_batch(layout, y_true, y_pred, w)
+    if batch is None and _share_an_index(y_true, y_pred, w):
+        return _plain_batch(layout, _short_column(y_true), _short_column(y_pred), _short_column(w))
+    return batch

@@ -18,6 +18,7 @@ from cython.cimports.runscore.statistics.definitions import (
     WEIGHT,
     Kind,
     Plan,
+    Scan,
     Sketch,
 )
 
@@ -260,36 +261,52 @@ def clear(plan: pointer[Plan], cell: p_double) -> void:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _quantile(held: pointer[Sketch], dropped_bits: cython.int, q: double) -> double:
-    """NumPy's averaged_inverted_cdf, on the buckets' values."""
-    if not (held and held.index.size):
-        return NAN
+def _start_scan(scan: pointer[Scan], held: pointer[Sketch], dropped_bits: cython.int) -> void:
     sketch.put_in_order(held)
+    scan.sketch, scan.position = held, 0
+    for part in range(2):
+        scan.total[part] = scan.below[part] = 0.0
+    for i in range(held.index.size):
+        accumulate(scan.total, held.buckets[i].weight[0], held.buckets[i].weight[1])
     lowest = sketch.value_of(held.buckets[0].code, dropped_bits)
     highest = sketch.value_of(held.buckets[held.index.size - 1].code, dropped_bits)
     if lowest != lowest or highest != highest:  # a NaN term sorts to either end
+        scan.total[0] = NAN
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _quantile(
+    scan: pointer[Scan], held: pointer[Sketch], dropped_bits: cython.int, q: double
+) -> double:
+    """NumPy's averaged_inverted_cdf, on the buckets' values. Rising quantiles share one scan."""
+    if not (held and held.index.size):
         return NAN
-    total = cython.declare(double[2], [0.0, 0.0])
-    below = cython.declare(double[2], [0.0, 0.0])
-    for i in range(held.index.size):
-        accumulate(total, held.buckets[i].weight[0], held.buckets[i].weight[1])
-    rank, value = q * total[0], cython.cast(double, NAN)
+    if scan.sketch != held or q < scan.q:
+        _start_scan(scan, held, dropped_bits)
+    scan.q = q
+    rank, value = q * scan.total[0], cython.cast(double, NAN)
+    reached = cython.declare(double[2], [scan.below[0], scan.below[1]])
     tied: bint = False
-    for i in range(held.index.size):
+    for i in range(scan.position, held.index.size if rank == rank else 0):
         bucket = held.buckets + i
         if bucket.weight[0] > 0.0:  # decay can empty a bucket
             previous, value = value, sketch.value_of(bucket.code, dropped_bits)
             if tied:
                 return previous / 2 + value / 2
-            accumulate(below, bucket.weight[0], bucket.weight[1])
-            if below[0] > rank:
+            scan.position, scan.below[0], scan.below[1] = i, reached[0], reached[1]
+            accumulate(reached, bucket.weight[0], bucket.weight[1])
+            if reached[0] > rank:
                 break
-            tied = below[0] == rank and q < 1.0
+            tied = reached[0] == rank and q < 1.0
     return value
 
 
 def read(plan: pointer[Plan], cell: p_double, registers: p_double, out: p_double) -> void:
     """Write the cell's number of rows, then the value of each formula."""
+    scan = cython.declare(Scan)
+    memset(cython.address(scan), 0, cython.sizeof(Scan))
     for i in range(plan.load_count):
         load = plan.loads + i
         lane = cell + 1 + load.lane * plan.lane_width
@@ -301,7 +318,9 @@ def read(plan: pointer[Plan], cell: p_double, registers: p_double, out: p_double
             registers[load.out] = lane[load.at] if lane[COUNT] else NAN
         else:
             held = sketch_at(lane + load.at)[0]
-            registers[load.out] = _quantile(held, load.dropped_bits, registers[load.quantile])
+            registers[load.out] = _quantile(
+                cython.address(scan), held, load.dropped_bits, registers[load.quantile]
+            )
     if plan.formulas.length:
         loops.run_once(plan.formulas.steps, plan.formulas.length, registers)
     out[0] = cell[0]

@@ -108,6 +108,13 @@ cdef struct Job:        # a batch, cut into parts that threads take
     int64_t* tallies    # one for each part
     char* dropped
 
+cdef struct Scan:       # how far the search for the last quantile, `q`, got
+    Sketch* sketch
+    Py_ssize_t position
+    double q
+    double total[2]
+    double below[2]     # the weight before `position`
+
 cdef enum:
     BLOCKS = 64
 

@@ -6,9 +6,9 @@ leading m bits. A bucket is at most 2⁻ᵐ wide relative to its lower edge, so 
 """
 
 import cython
-from cython import Py_ssize_t, bint, double, p_const_void, p_double, pointer, void
+from cython import Py_ssize_t, bint, double, p_double, pointer, void
 from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint64_t
-from cython.cimports.libc.stdlib import calloc, free, qsort, realloc
+from cython.cimports.libc.stdlib import calloc, free, realloc
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.runscore.statistics.definitions import Bucket, Sketch
 from cython.cimports.runscore.support import index
@@ -68,15 +68,33 @@ def weight_of(home: pointer[pointer[Sketch]], code: int64_t) -> p_double:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _compare(a: p_const_void, b: p_const_void) -> cython.int:
-    return -1 if cython.cast(pointer[Bucket], a).code < cython.cast(pointer[Bucket], b).code else 1
+def _sort(buckets: pointer[Bucket], spare: pointer[Bucket], n: Py_ssize_t) -> void:
+    """A radix sort by code: codes span a few thousand, so two passes usually do."""
+    lowest = highest = buckets[0].code
+    for i in range(n):
+        lowest, highest = min(lowest, buckets[i].code), max(highest, buckets[i].code)
+    starts = cython.declare(Py_ssize_t[257])
+    shift: cython.int = 0
+    while (highest - lowest) >> shift:
+        memset(starts, 0, cython.sizeof(starts))
+        for i in range(n):
+            starts[1 + (((buckets[i].code - lowest) >> shift) & 255)] += 1
+        for i in range(256):
+            starts[i + 1] += starts[i]
+        for i in range(n):
+            start = starts + (((buckets[i].code - lowest) >> shift) & 255)
+            spare[start[0]] = buckets[i]
+            start[0] += 1
+        memcpy(buckets, spare, n * cython.sizeof(Bucket))
+        shift += 8
 
 
 def put_in_order(sketch: pointer[Sketch]) -> void:
     """Sort the buckets, if any came since the last time."""
     size = sketch.index.size
     if sketch.ordered < size:
-        qsort(sketch.buckets, size, cython.sizeof(Bucket), _compare)
+        # The index is at most half full and about to be rebuilt, so its memory can serve.
+        _sort(sketch.buckets, cython.cast(pointer[Bucket], sketch.index.entries), size)
         memset(sketch.index.entries, 0, sketch.index.capacity * cython.sizeof(Entry))
         sketch.index.size = 0
         for i in range(size):

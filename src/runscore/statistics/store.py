@@ -13,7 +13,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, p_double, p_int, pointer, void
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.runscore.statistics import cells, sketch
 from cython.cimports.runscore.statistics.batch import Batch
 from cython.cimports.runscore.statistics.definitions import Row
@@ -59,7 +59,7 @@ class Store:
         return 0
 
     def append(self, runs: Table) -> void:
-        """Add summarised runs of rows to slot 0."""
+        """Add summarised runs of rows to slot 0. They may be used up."""
         raise NotImplementedError
 
     def expect_blocks(self, named: bint) -> cython.int:
@@ -175,7 +175,11 @@ class Table(Store):
     @cython.cfunc
     def append(self, runs: Table) -> void:
         for i in range(runs.runs):
-            self.merge_cell(0, runs, i)
+            if self.cell(0)[0]:
+                self.merge_cell(0, runs, i)
+            else:  # move, rather than copy, any sketches
+                memcpy(self.cell(0), runs.cell(i), 8 * self.plan.width)
+                memset(runs.cell(i), 0, 8 * self.plan.width)
 
     @cython.cfunc
     def merge(self, slot: Py_ssize_t, other: Store, source: Py_ssize_t) -> void:

@@ -29,13 +29,14 @@ def _probe(index: pointer[Index], parent: cython.int, code: int64_t) -> pointer[
 @cython.nogil
 @cython.exceptval(check=False)
 def _grow(index: pointer[Index]) -> bint:
-    capacity: Py_ssize_t = max(8, 2 * index.capacity)
+    doublings: cython.int = 3 if not index.capacity else 2 if index.capacity < 4096 else 1
+    capacity: Py_ssize_t = max(1, index.capacity) << doublings
     entries = cython.cast(pointer[Entry], calloc(capacity, cython.sizeof(Entry)))
     if not entries:
         return False
     old, old_capacity = index.entries, index.capacity
     index.entries, index.capacity = entries, capacity
-    index.shift = index.shift - 1 if old else 61
+    index.shift = (index.shift if old else 64) - doublings
     for i in range(old_capacity):
         if old[i].rank:
             _probe(index, old[i].parent, old[i].code)[0] = old[i]

@@ -9,6 +9,7 @@ from runscore.metrics.intake import Rows
 from runscore.metrics.settings import checked
 from runscore.metrics.snapshot import unwrap
 from runscore.wrappers.stores.sliding import slide
+from runscore.wrappers.stores.stepping import step
 from runscore.wrappers.windows import Rolling
 from runscore.wrappers.wrapper import require_within
 
@@ -57,7 +58,8 @@ def trace(
     readings = _slide(follower, batch, every, kept) if isinstance(follower, Rolling) else None
     if readings is None:
         readings = np.empty((len(rows) // every, width))
-        follower._trace(batch, labels, every, kept, readings)
+        slots = follower._open_slots(batch.layout, labels or [])
+        step(follower._store, batch, slots, every, kept, readings)
     results = unwrap(blueprint, blueprint.view.results(readings))
     accumulator._take_checked(batch, labels, skipped)
     return results
@@ -71,5 +73,5 @@ def _slide(follower: Any, batch: Any, every: int, kept: Any) -> Any:
     if not slide(batch, follower.size, after[1:]):
         return None
     after[0] = np.frombuffer(follower._read_all()[2][0])
-    follower._trace(batch, None, 1, None, after[1 : follower.size + 1])
+    step(follower._store, batch, np.zeros(1, np.intc), 1, None, after[1 : follower.size + 1])
     return after[every::every] if kept is None else after[np.cumsum(kept)[every - 1 :: every]]
