@@ -14,7 +14,8 @@ from runscore.inputs.quick import quick_list
 
 def library_of(value: object) -> str:
     """The package that defines a value's type, found without importing anything."""
-    return _library_of(type(value))
+    kind: type = type(value)
+    return _library_of(kind)
 
 
 @lru_cache(maxsize=256)

@@ -128,7 +128,7 @@ class Accumulator(Engine, metaclass=Declared):
 
         `sample_weight` is scikit-learn's name for `w`.
         """
-        accumulator = self.fresh()
+        accumulator: Any = self.fresh()
         weights = {} if sample_weight is None else {"w": sample_weight}
         accumulator.update(*columns, **weights, **arguments)  # type: ignore[misc]
         return accumulator.result()

@@ -37,14 +37,14 @@ def describe(accumulator: Any) -> dict[str, Any]:
     }
 
 
-def restore(document: Any, own_kinds: tuple[type, ...] = ()) -> Any:
+def restore(document: Any, own_kinds: Any = None) -> Any:
     """The accumulator that a document describes. Pickles name this function: it must stay put.
 
     Classes are looked up among those already defined, so nothing is imported or evaluated.
     """
     require_format(document)
     fields = Fields(document, *_FIELDS)
-    kinds = KINDS | {kind_name(kind): kind for kind in own_kinds} if own_kinds else KINDS
+    kinds = KINDS | own_kinds if own_kinds else KINDS
     try:
         accumulator = decode(fields["accumulator"], kinds)
         require(hasattr(accumulator, "_blueprint"), "'accumulator' must have a kind and settings")
@@ -90,9 +90,12 @@ def _decode_keys(encoded: Any, blueprint: Any) -> list[Any] | None:
     return list(keys)
 
 
-def own_kinds(spec: Spec) -> tuple[type, ...]:
-    """The users' own classes in a spec, which a pickle has to bring along."""
-    return tuple(kind for kind in _kinds_in(spec) if not is_builtin(kind))
+def own_kinds(spec: Spec) -> dict[str, type]:
+    """The users' own classes in a spec, which a pickle has to bring along.
+
+    Their names go with them, since a local class that cloudpickle rebuilds has another.
+    """
+    return {kind_name(kind): kind for kind in _kinds_in(spec) if not is_builtin(kind)}
 
 
 def _kinds_in(value: Any) -> Iterator[type]:
