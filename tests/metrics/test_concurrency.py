@@ -121,7 +121,7 @@ def interrupted(call, line):
 def test_ctrl_c_at_any_line_leaves_all_of_a_batch_or_none(name):
     start = filled(skipping(NESTINGS[name]), 4)
     rows = rows_for(start, 6, seed=9, start=START + 10**5)
-    rows["w"] = [-1, *rows["w"][1:]]
+    rows["w"] = np.ma.array(rows["w"], mask=np.arange(6) == 0)
     states, outcomes = [rs.dumps(start), rs.dumps(feed(start.copy(), rows))], set()
     for line in itertools.count():
         accumulator = start.copy()
