@@ -215,4 +215,4 @@ class Compilation:
 
 
 def _all(conditions: Sequence[Expression]) -> Expression:
-    return conditions[0] & _all(conditions[1:]) if conditions[1:] else conditions[0]
+    return _all(conditions[::2]) & _all(conditions[1::2]) if conditions[1:] else conditions[0]
