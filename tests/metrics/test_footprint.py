@@ -68,7 +68,7 @@ for template, columns, more in [
     accumulator = rs.loads(rs.dumps(template).replace('"raise"', '"skip"'))
     accumulator.update(*columns, **more)
     print(hashlib.sha256(rs.dumps(accumulator).encode()).hexdigest())
-print(*[name for name in sys.modules if name.endswith("avx2.loops")] or ["baseline"])
+print("avx2" if "avx2" in sys.modules["runscore.statistics.loops"].__file__ else "baseline")
 """
 
 

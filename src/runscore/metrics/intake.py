@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from runscore.inputs.clock import INVALID
 from runscore.inputs.keys import Coded, as_keys, block_number
 from runscore.inputs.numbers import as_numbers, require_same_index
+from runscore.inputs.slices import SLICE_ROWS
 from runscore.inputs.times import EXPECTED, as_times
 from runscore.metrics.blueprint import Blueprint
 from runscore.metrics.engine import PIECE_ROWS
-from runscore.statistics.batch import COPIED_ROWS, Batch, is_plain
+from runscore.statistics.batch import Batch, is_plain
 
 
 class InvalidRow(ValueError):
@@ -115,7 +116,7 @@ class Rows:
     def pieces(self) -> Iterator[Any]:
         arrays = [*self.values.values(), *([] if self.w is None else [self.w])]
         in_place = all(map(is_plain, arrays)) and not self.layout.compilation.functions
-        size = PIECE_ROWS if in_place else COPIED_ROWS
+        size = PIECE_ROWS if in_place else SLICE_ROWS
         return (self.batch(slice(start, start + size)) for start in range(0, len(self), size))
 
     def check(self) -> Checked:

@@ -18,10 +18,9 @@ from cython.cimports.runscore.support.memory import Buffer, address
 from cython.cimports.runscore.support.threads import run_parts
 
 from runscore.inputs.numbers import as_array, library_of
+from runscore.inputs.slices import SLICE_ROWS
 
-COPIED_ROWS = 1 << 17  # keeps the copies of converted columns to a few megabytes
-
-_COPIED_ROWS = cython.declare(Py_ssize_t, COPIED_ROWS)
+_SLICE_ROWS = cython.declare(Py_ssize_t, SLICE_ROWS)
 _COLUMN_TYPES = cython.declare(
     frozenset, frozenset(["Series", "DoubleArray", "FloatArray", "Int64Array"])
 )
@@ -160,10 +159,10 @@ def _short_column(value: Any) -> object:
     array = value
     if type(value) is not _ndarray:
         is_list: bint = type(value) is list or type(value) is tuple
-        if not (is_list or type(value).__name__ in _COLUMN_TYPES) or len(value) > _COPIED_ROWS:
+        if not (is_list or type(value).__name__ in _COLUMN_TYPES) or len(value) > _SLICE_ROWS:
             return value
         array = quick_list(value) if is_list else as_array(value)
-    if array is None or array.dtype.kind not in "fiub" or array.size > _COPIED_ROWS:
+    if array is None or array.dtype.kind not in "fiub" or array.size > _SLICE_ROWS:
         return value
     return array.astype(float, copy=False)
 
