@@ -107,12 +107,14 @@ def race_joins():
         ("integer ids, 1,000 pending", list(range(len(texts))), 1000, rs.Suite(), 2),
         ("ours in 100 groups of time windows", texts, 1000, windows, None),
     ]:
+        if harness.only not in (label := f"a prediction and its label, {label}"):
+            continue
         monitor = rs.Monitor(metric, HOUR)
         ours = serving(monitor, ids, delay, cities)
         for _ in range(11):
             ours()
         peers = {"dict and river": serving(DictJoin(), ids, delay, cities)}
-        race(f"a prediction and its label, {label}", ours, peers, target, per=PAIRS, seconds=1.5)
+        race(label, ours, peers, target, per=PAIRS, seconds=1.5)
         assert monitor.stats.logged == 2 * monitor.stats.matched + delay
 
 
