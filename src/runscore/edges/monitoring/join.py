@@ -40,6 +40,7 @@ SIDES = {"matched": MATCHED, "predictions": PREDICTION, "labels": LABEL}
 
 _FIRST_TIME = cython.declare(int64_t, FIRST_SECOND * 10**9)
 _ID_TYPES = cython.declare(dict, dict.fromkeys(events.INTEGERS, int) | {UUID: str, np.str_: str})
+_STRETCH = cython.declare(Py_ssize_t, 1024)  # rows of a batch, whose bins fit the cache
 _update = cython.declare(object, Engine.update)
 _update_weighted = cython.declare(object, Engine._update_weighted)
 
@@ -95,6 +96,7 @@ class Join:
         `t` defaults to now. `key` is the group, for `GroupBy`; `w` is the weight; `y_pred_b` is
         the second model's prediction, for `Compare`.
         """
+        self._read_clock()
         if is_plain(id):
             self._log(PREDICTION, id, y_pred, nanoseconds(t), key, w, y_pred_b)
         else:
@@ -102,6 +104,7 @@ class Join:
 
     def log_label(self, id: Any, y_true: Any, t: Any = None) -> None:
         """Log one label, or a batch, before or after its prediction. `t` defaults to now."""
+        self._read_clock()
         if is_plain(id):
             self._log(LABEL, id, y_true, nanoseconds(t), None, None, None)
         else:
@@ -123,16 +126,20 @@ class Join:
         except Exception as error:
             return self._refuse(rows, error)
         for i in range(len(ids)):
-            PyErr_CheckSignals()
+            if not i % _STRETCH:
+                PyErr_CheckSignals()
+                self._ledger.warm(ids[i : i + _STRETCH])
             self._log(side, ids[i], values[i], times[i], keys[i], weights[i], seconds[i])
         return 0
 
     def _log_lines(self, lines: list[Any], key_of: Any) -> list[tuple[int, str]]:
         """Log decoded JSON lines. Returns the place of each invalid one, with the reason."""
-        faults = []
+        faults, ids = [], [line.id for line in lines]
+        self._ledger.warm(ids)
+        self._read_clock()
         for i in range(len(lines)):
             line = lines[i]
-            id, y_true, y_pred, t = line.id, line.y_true, line.y_pred, line.t
+            id, y_true, y_pred, t = ids[i], line.y_true, line.y_pred, line.t
             time = nanoseconds(events.read_time(t) if type(t) is str else t)
             if y_pred is not None:
                 key = key_of(line) if self._grouped else None
@@ -198,21 +205,22 @@ class Join:
 
     @cython.final
     @cython.cfunc
-    @cython.exceptval(-1, check=True)
-    def _wall_time(self) -> int64_t:
-        if self._mock_clock is None:
-            return time_ns()
-        return self._mock_clock()
+    @cython.exceptval(-1, check=False)
+    def _read_clock(self) -> cython.int:
+        if self._on_wall_clock and self._mock_clock is None:
+            self._now = time_ns()
+        elif self._on_wall_clock:
+            self._now = self._mock_clock()
+        return 0
 
     @cython.final
     @cython.cfunc
     @cython.exceptval(-1, check=True)
     def _settle(self, time: int64_t) -> int64_t:
-        """Check a row's time, or fill it in. This reads the wall clock."""
+        """Check a row's time, or fill it in."""
         if time == INT64_MIN:
             raise ValueError(events.BAD_TIME)
         if self._on_wall_clock:
-            self._now = self._wall_time()
             if time != INT64_MAX and self._is_long(self._now, time):
                 raise ValueError("t is more than max_wait ahead of the wall clock")
         elif time == INT64_MAX and self._timed and self._now == _FIRST_TIME:
@@ -385,8 +393,7 @@ class Join:
     def _catch_up(self) -> tuple[dict[str, int], int]:
         """Bring the ledger up to the present. Returns the counts and the number pending."""
         self._wait_turn()
-        if self._on_wall_clock:
-            self._now = self._wall_time()
+        self._read_clock()
         self._trim()
         counts, pending = self._counts, self._ledger.pending.size
         return counts, pending

@@ -54,6 +54,7 @@ cdef class Ledger:
     cdef int move(self, int slot, int side, int64_t time) except -1
     cdef int drop(self, int slot) except -1
     cdef void place(self, Bin bin) noexcept
+    cdef int warm(self, list ids) except -1
     cdef int drop_first(self, Queue queue) except -1
     cdef bint is_crowded(self) noexcept
     cdef int widen(self) except -1

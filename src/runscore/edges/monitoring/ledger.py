@@ -178,6 +178,13 @@ class Ledger:
             place = (place + 1) & self.mask
         bins[place] = bin
 
+    def warm(self, ids: list) -> cython.int:  # type: ignore[type-arg]
+        """Fetch the bins of ids that are about to be looked up, so that cache misses overlap."""
+        for id in ids:
+            if type(id) is str or type(id) is int:
+                self.warmth += self.bins[self.tag(id) & self.mask].tag
+        return 0
+
     def drop_first(self, queue: Queue) -> cython.int:
         """Drop the oldest entry. Now and then, first fetch the bins of the next ones to go.
 
