@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from runscore.edges.monitoring import stored
 from runscore.edges.monitoring.alerts import Alert
-from runscore.edges.monitoring.join import SIDES, Join
+from runscore.edges.monitoring.join import SIDES, Join, adopt_logging
 from runscore.edges.monitoring.stored import Held, Settings, Stats
 from runscore.edges.rules import Table, baseline_table
 from runscore.inputs.times import microseconds
@@ -262,6 +262,9 @@ class Monitor(Join):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (self._describe(), documents.own_kinds(self._accumulator._spec))
+
+
+adopt_logging(Monitor)
 
 
 def restore(document: Any, own_kinds: tuple[type, ...] = ()) -> Monitor:
