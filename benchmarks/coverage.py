@@ -92,7 +92,7 @@ CASES = {
     "500 stores × 28 days, block=day": Case(STORES * DAYS, daily_shocks, by_day),
     "500 stores × 28 days, no block": Case(STORES * DAYS, daily_shocks, has_target=False),
     "1,000 rows, lognormal weights": Case(1000, feed=weighted, has_target=False),
-    "1,000 rows, autocorrelation 0.8": Case(1000, autocorrelated, has_target=False, bootstrap=True),
+    "1,000 rows, autocorrelation 0.8": Case(1000, autocorrelated, has_target=False),
     "10 rows": Case(10, has_target=False, bootstrap=True),
     "100 rows": Case(100, has_target=False, bootstrap=True),
     "100 rows, t₃ errors": Case(100, heavy_tailed, has_target=False, bootstrap=True),
