@@ -55,7 +55,7 @@ def read_blocks(stream: BufferedReader, origin: str, quoted: bool) -> Iterator[B
         buffer.resize(size + len(rest))
         data = _view(buffer)
         data[size:] = rest
-        lines = range(first, first + _count(data, b"\n") + (data[-1:] != b"\n"))
+        lines = range(first, first + _count(data, b"\n") + (data[-1] != ord("\n")))
         yield Block(data, lines, quotes % 2 == 0, not stream.peek(1))
         first = lines.stop
 
