@@ -46,6 +46,13 @@ def translate(codes: p_int, n: Py_ssize_t, table: p_int) -> void:
     run_parts(_translate_part, cython.address(job), 1 + n // TRANSLATED_ROWS, n, False)
 
 
+def renumber(codes: Any, numbers: list[int]) -> Any:
+    """`translate`, for an array of codes that the caller owns."""
+    table = np.array(numbers, np.intc)
+    translate(cython.cast(p_int, address(codes)), len(codes), cython.cast(p_int, address(table)))
+    return codes
+
+
 @cython.cfunc
 @cython.inline
 @cython.nogil

@@ -79,7 +79,7 @@ class Accumulator(Engine, metaclass=Declared):
         self, y_true: Any, y_pred: Any, y_pred_b: Any, w: Any, t: Any, key: Any, block: Any
     ) -> bool:
         """False leaves the rows to the general path, which words the errors."""
-        if block is not None or not needs_slicing(y_true, y_pred, w):
+        if block is not None or y_pred_b is not None or not needs_slicing(y_true, y_pred, w):
             return False
         pieces = (
             piece

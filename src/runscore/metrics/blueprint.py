@@ -59,8 +59,8 @@ class Blueprint:
 
     @property
     def takes_runs(self) -> bool:
-        """Whether all rows go to one lane of one slot."""
-        return self.level < Level.WINDOW and not (self.per_output or self.compares)
+        """Whether all rows go to one slot, whole."""
+        return self.level < Level.WINDOW and not self.per_output
 
     @cached_property
     def most_outputs(self) -> int:

@@ -187,7 +187,7 @@ class Engine:
                     return 0
             if self._add_row(cython.address(row), y_pred_b, t, key, block):
                 return 0
-        elif self._takes_runs and self._takes_rows and bare:
+        elif self._takes_runs and self._takes_rows and bare and not self._compares:
             batch = quick_batch(self._store.layout, y_true, y_pred, w)
             if (
                 batch is not None

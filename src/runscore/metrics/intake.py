@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runscore.inputs.clock import INVALID
+from runscore.inputs.distinct import renumber
 from runscore.inputs.keys import Coded, as_keys, block_number
 from runscore.inputs.numbers import as_numbers, require_same_index
 from runscore.inputs.slices import SLICE_ROWS
@@ -89,7 +90,7 @@ class Rows:
             rows.keys = _with_arity(as_keys(key, n, names=blueprint.key_names), blueprint.key_names)
         if block is not None:
             codes, labels = as_keys(block, n, "block")
-            rows.blocks = np.array([block_number(label) for label in labels], np.intc)[codes]
+            rows.blocks = renumber(codes, [block_number(label) for label in labels])
         return rows
 
     def __len__(self) -> int:

@@ -229,11 +229,9 @@ def _absorb_lane(
 def absorb(space: pointer[Workspace], cell: p_double, n: Py_ssize_t) -> Py_ssize_t:
     """Merge the block at hand into a cell's lanes, leaving out the rows that do not count.
 
-    Returns how many the last lane took, for the caller to count; -1 if memory ran out.
+    Returns the fewest that a lane took, for the caller to count; -1 if memory ran out.
     """
-    kept: Py_ssize_t = 0
+    fewest = n
     for lane in range(space.plan.lanes):
-        kept = _absorb_lane(space, cell, lane, n)
-        if kept < 0:
-            break
-    return kept
+        fewest = min(fewest, _absorb_lane(space, cell, lane, n))
+    return fewest

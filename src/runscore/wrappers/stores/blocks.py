@@ -132,14 +132,19 @@ class Blocks(Store):  # type: ignore[misc]
         everyone, slots = self.of(0), batch.slots
         touched: Buffer = Buffer()
         overfull: Py_ssize_t = 0
-        for i in range(batch.rows):
+        for i in range(batch.rows if batch.slot_count > 1 else 0):
             everyone[slots[i]].rows += 1
-        for i in range(batch.rows):
+        everyone.rows += batch.rows if batch.slot_count == 1 else 0
+        blocks, rows = batch.blocks, batch.rows
+        for i in range(rows):
             series = everyone + slots[i]
-            if series.length == BLOCKS and not series.room and not batch.blocks:
+            if blocks and series.cells[blocks[i]]:  # the common case, spared a call
+                slots[i] = series.cells[blocks[i]]
+                continue
+            if series.length == BLOCKS and not series.room and not blocks:
                 touched.integer(overfull)[0] = slots[i]
                 overfull += 1
-            slots[i] = self.place(series, batch.blocks[i] if batch.blocks else -1)
+            slots[i] = self.place(series, blocks[i] if blocks else -1)
         batch.slot_count = self.cell_count
         self.table.absorb(batch)
         for i in range(overfull):
