@@ -38,9 +38,9 @@ _NOT_PLAIN = cython.declare(object, NOT_PLAIN)
 _float64 = cython.declare(object, np.float64)
 
 
-def adopt_methods(kind: Any) -> None:
+def adopt_methods(kind: Any, *names: str) -> None:
     """Make the compiled methods a subclass's own: CPython calls inherited ones 15 ns slower."""
-    for name in ("update", "result", "result_of"):
+    for name in names:
         method = getattr(kind, name, None)
         if type(method) is MethodDescriptorType:
             definition = cython.cast(pointer[descriptors.PyMethodDescrObject], method).d_method

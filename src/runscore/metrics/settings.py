@@ -96,7 +96,7 @@ class Declared(type):
                 )
                 setattr(cls, field, _setting(field))
         if is_builtin(cls):  # users' classes must stay picklable by value
-            adopt_methods(cls)
+            adopt_methods(cls, "update", "result", "result_of")
         KINDS[kind_name(cls)] = cls
         return cls
 

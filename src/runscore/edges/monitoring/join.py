@@ -31,7 +31,6 @@ from cython.cimports.runscore.edges.monitoring.ledger import (
     Counts,
     Ledger,
 )
-from cython.cimports.runscore.support import descriptors
 
 from runscore.edges.monitoring import events
 from runscore.inputs.clock import FIRST_SECOND
@@ -44,15 +43,6 @@ _ID_TYPES = cython.declare(dict, dict.fromkeys(events.INTEGERS, int) | {UUID: st
 _STRETCH = cython.declare(Py_ssize_t, 1024)  # rows of a batch, whose bins fit the cache
 _update = cython.declare(object, Engine.update)
 _update_weighted = cython.declare(object, Engine._update_weighted)
-
-
-def adopt_logging(kind: Any) -> None:
-    """As `engine.adopt_methods`, for the two calls on the serving path."""
-    owner = cython.cast(pointer[descriptors.PyTypeObject], kind)
-    for name in ("log_prediction", "log_label"):
-        method = vars(Join)[name]
-        definition = cython.cast(pointer[descriptors.PyMethodDescrObject], method).d_method
-        setattr(kind, name, descriptors.PyDescr_NewMethod(owner, definition))
 
 
 @cython.cclass

@@ -14,12 +14,13 @@ from typing import Any, Literal, NamedTuple, Self
 
 from runscore.edges.monitoring import stored
 from runscore.edges.monitoring.alerts import Alert
-from runscore.edges.monitoring.join import SIDES, Join, adopt_logging
+from runscore.edges.monitoring.join import SIDES, Join
 from runscore.edges.monitoring.stored import Held, Settings, Stats
 from runscore.edges.rules import Table, baseline_table
 from runscore.inputs.times import microseconds
 from runscore.metrics import documents
 from runscore.metrics.accumulator import Accumulator
+from runscore.metrics.engine import adopt_methods
 from runscore.metrics.settings import checked
 from runscore.wrappers.stores.buckets import NewestBuckets
 from runscore.wrappers.windows import LONGEST, SHORTEST
@@ -264,10 +265,10 @@ class Monitor(Join):
         return restore, (self._describe(), documents.own_kinds(self._accumulator._spec))
 
 
-adopt_logging(Monitor)
+adopt_methods(Monitor, "log_prediction", "log_label")
 
 
-def restore(document: Any, own_kinds: tuple[type, ...] = ()) -> Monitor:
+def restore(document: Any, own_kinds: dict[str, type] | None = None) -> Monitor:
     """The monitor that a document describes. Pickles name this function: it must stay put."""
     settings, held = stored.read(document, own_kinds)
     return Monitor(held.accumulator.fresh(), *settings)._absorb(held)

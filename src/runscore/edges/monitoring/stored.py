@@ -147,7 +147,7 @@ def _encode_keys(keys: list[Any]) -> list[Any]:
     return keys if set(map(type, keys)) <= {str, int} else list(map(documents.encode, keys))
 
 
-def read(document: Any, own_kinds: tuple[type, ...]) -> tuple[Settings, Held]:
+def read(document: Any, own_kinds: dict[str, type] | None) -> tuple[Settings, Held]:
     """The reverse of `describe`. It refuses what no monitor could have held."""
     documents.require_format(document)
     fields = Fields(document, "format", "version", "monitor", "metric", "now", "stats", *SIDES)
