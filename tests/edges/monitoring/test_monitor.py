@@ -2,6 +2,7 @@
 
 import math
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -136,11 +137,65 @@ def test_a_bad_row_of_a_batch_leaves_the_others():
     assert counts(monitor) == {"matched": 1, "pending": 1, "invalid": 5}
 
 
-@pytest.mark.parametrize("values", [[1.0, 2.0], 1.0, pd.Series([1.0, 2, 3], index=[2, 1, 0])])
-def test_a_batch_that_does_not_line_up_is_invalid_as_a_whole(values):
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"y_true": [1.0, 2.0]},
+        {"y_true": 1.0},
+        {"y_true": pd.Series([1.0, 2, 3], index=[2, 1, 0])},
+        {"y_true": {1: 30.0, 2: 40.0, 3: 50.0}},
+        {"y_true": {30.0, 40.0, 50.0}},
+        {"t": np.ones((3, 2))},
+        {"t": np.ones((2, 3))},
+    ],
+)
+def test_a_batch_that_does_not_line_up_is_invalid_as_a_whole(change):
     monitor = replay()
-    monitor.log_label(pd.Series([1, 2, 3]), values)
+    monitor.log_label(pd.Series([1, 2, 3]), **{"y_true": [1, 2, 3]} | change)
     assert counts(monitor) == {"invalid": 3}
+
+
+def test_values_without_ids_are_counted_but_an_empty_batch_is_not():
+    monitor, client = replay(), rs.MonitorClient("absent.sock")
+    for each in (monitor, client):
+        each.log_label([], [])
+        each.log_label([], [1.0, 2.0])
+    client.close(0)
+    assert (counts(monitor), client.dropped) == ({"invalid": 1}, 1)
+
+
+def test_a_dicts_keys_and_values_are_columns():
+    monitor, labels = replay(), {1: 30.0, 2: 40.0}
+    monitor.log_prediction([2, 1], [0, 0], w=[3, 1])
+    monitor.log_label(labels.keys(), labels.values())
+    assert monitor.result() == 37.5
+
+
+RESET_WITHIN_A_ROW = """
+import datetime, fractions, runscore as rs
+
+class Key(fractions.Fraction):
+    def __floor__(self):  # where another thread could take its turn
+        monitor.reset()
+        return 1
+
+monitor = rs.Monitor(rs.GroupBy(rs.MAE(), ["a", "b"]), datetime.timedelta(hours=1))
+monitor.log_prediction(1, 0.0, key=("a", Key(1)))
+monitor.log_label(1, 2.0)
+assert monitor.result() == {("a", 1): 2}
+"""
+
+
+def test_a_reset_while_a_row_is_checked_frees_nothing_in_use_and_keeps_the_row():
+    poisoned = os.environ | {"PYTHONMALLOC": "debug"}
+    subprocess.run([sys.executable, "-c", RESET_WITHIN_A_ROW], env=poisoned, check=True)
+
+
+def test_a_monitor_that_was_never_initialised_refuses():
+    monitor = rs.Monitor.__new__(rs.Monitor)
+    for use in (lambda: monitor.log_label(1, 1.0), lambda: monitor.now):
+        with pytest.raises(TypeError, match="__init__"):
+            use()
 
 
 @pytest.mark.parametrize("on_invalid", ["raise", "skip"])
@@ -347,6 +402,21 @@ def test_the_child_of_a_fork_has_its_own_locks_and_alerts():
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_row_is_logged_even_if_the_alerts_cannot_have_their_thread(wall, monkeypatch, caplog):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monitor = rs.Monitor(rs.MAE(), HOUR, alerts=[rs.Alert("mae>8")])
+    monitor._make_locks()  # as in the child of a fork
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        pair(monitor, 1, 9.0)
+    assert (counts(monitor), len(caplog.records)) == ({"matched": 1}, 1)
+    wall(1)
+    pair(monitor, 2, 9.0)
+    assert monitor._timer.is_alive()
 
 
 @pytest.mark.parametrize("outputs", [False, True], ids=["compiled path", "Python path"])

@@ -169,7 +169,7 @@ def _lines(name: str, id: Any, value: Any, t: Any, key: Any, w: Any) -> list[byt
         return [_line(name, id, events.as_nanoseconds(t), key, w, value)]
     count = 1
     try:
-        count = events.count_rows(id)
+        count = events.count_rows(id) or 1
         rows: Iterable[Any] = zip(*events.split(id, t, key, w, **{name: value}), strict=True)
     except Exception as error:
         return [_refusal(error)] * count

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -121,10 +122,17 @@ def _is_sequence(value: Any) -> bool:
 def _items(column: Any, n: int, name: str) -> list[Any]:
     if not _is_sequence(column):
         return [column] * n
-    if len(column) != n:
-        raise ValueError(f"{name} has {len(column)} rows, but id has {n}")
+    items = _as_list(column, name) if len(column) == n else column
+    if len(items) != n:
+        raise ValueError(f"{name} has {len(items)} rows, but id has {n}")
+    return items
+
+
+def _as_list(column: Any, name: str) -> list[Any]:
     if isinstance(column, list | tuple | range):
         return list(column)
+    if isinstance(column, Mapping | set | frozenset):
+        raise TypeError(f"{name} is a {type(column).__name__}, but rows pair by position")
     # NumPy would round large integers that stand beside a null.
     for method in ("to_pylist", "to_list"):
         if hasattr(column, method):
@@ -146,6 +154,9 @@ def _times(t: Any, n: int) -> list[int]:
     if not _is_sequence(t):
         return [as_nanoseconds(t)] * n
     try:
-        return _items(as_times(t), n, "t")
+        times = as_times(t)
     except TypeError:  # one item of the wrong type must not take the others with it
         return [INVALID if item is None else as_nanoseconds(item) for item in _items(t, n, "t")]
+    if times.size != len(t):
+        raise ValueError(f"t has the shape {times.shape}, but must be one time for each id")
+    return _items(times.ravel(), n, "t")

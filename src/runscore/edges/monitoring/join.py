@@ -69,17 +69,27 @@ class Join:
     _follows_rows: bint  # whether a row from the future would drag the window along
 
     def _configure(self, accumulator: Any, max_wait: int, settings: Any) -> None:
-        """Start afresh. `max_wait` is in nanoseconds."""
-        blueprint, ledger = accumulator._blueprint, Ledger()
+        """Called once, so the reader outlives every call. `max_wait` is in nanoseconds."""
+        blueprint = accumulator._blueprint
         self._max_wait, self._max_pending = max_wait, settings.max_pending
         self._timed_by = LABEL if settings.time == "label" else PREDICTION
         self._on_wall_clock = settings.clock == "wall"
         self._mock_clock = None if isbuiltin(_time.time_ns) else _time.time_ns
         self._replaces = settings.on_repeat == "last"
-        self._grouped, self._reader, self.last_error = blueprint.grouped, Reader(blueprint), None
+        self._grouped, self._reader = blueprint.grouped, Reader(blueprint)
         self._timed, self._follows_rows = blueprint.timed, blueprint.bucket_start is None
-        self._accumulator, self._ledger, self._now = accumulator, ledger, _FIRST_TIME
+        self._start(accumulator)
+
+    def _start(self, accumulator: Any) -> None:
+        """Start afresh, perhaps while other threads log.
+
+        Cython only borrows an attribute for a call. So a call on the ledger or the accumulator
+        that may run Python code holds it in a local variable, lest it be freed meanwhile.
+        """
+        self._ledger, self._accumulator, self.last_error = Ledger(), accumulator, None
         self._counts = Counts(logged=0, matched=0, expired=0, evicted=0, duplicate=0, invalid=0)
+        self._now = _FIRST_TIME
+        self._read_clock()  # for a row under way, which read the clock before this
 
     def log_prediction(
         self,
@@ -120,7 +130,7 @@ class Join:
             return self._log(side, _ID_TYPES[type(id)](id), value, nanoseconds(t), key, w, second)
         rows = 1
         try:
-            rows = events.count_rows(id)
+            rows = events.count_rows(id) or 1  # values without ids are a fault too
             named = {"y_true" if side == LABEL else "y_pred": value, "y_pred_b": second}
             ids, times, keys, weights, values, seconds = events.split(id, t, key, w, **named)
         except Exception as error:
@@ -211,6 +221,8 @@ class Join:
             self._now = time_ns()
         elif self._on_wall_clock:
             self._now = self._mock_clock()
+        elif self._ledger is None:
+            raise TypeError("Monitor.__init__ has not been called")
         return 0
 
     @cython.final
@@ -255,7 +267,8 @@ class Join:
         """Return once a row can be booked in one go."""
         while True:
             if self._ledger.is_crowded():
-                self._ledger.widen()
+                ledger = self._ledger
+                ledger.widen()
             elif self._paused_by is None or self._paused_by == threading.get_ident():
                 return 0
             else:
@@ -340,15 +353,16 @@ class Join:
         y_pred = guess.value if guesses is None else guesses[0]
         y_pred_b = guesses[1] if self._reader.compares else None
         w = None if guess.weight == 1.0 else cython.cast(object, guess.weight)
+        accumulator = self._accumulator
         self._counts.matched += 1
         self._in_flight += 1
         try:
             t = self._reader.stamp(time) if self._timed else None
             if self._grouped or y_pred_b is not None:
                 group = key if self._grouped else ...
-                _update(self._accumulator, y_true, y_pred, y_pred_b, w=w, t=t, key=group)
+                _update(accumulator, y_true, y_pred, y_pred_b, w=w, t=t, key=group)
             else:  # without keywords, which take time to parse
-                _update_weighted(self._accumulator, y_true, y_pred, w, t)
+                _update_weighted(accumulator, y_true, y_pred, w, t)
         except BaseException as error:
             self._counts.matched -= 1
             self._counts.logged -= 2
@@ -392,8 +406,8 @@ class Join:
 
     def _catch_up(self) -> tuple[dict[str, int], int]:
         """Bring the ledger up to the present. Returns the counts and the number pending."""
-        self._wait_turn()
         self._read_clock()
+        self._wait_turn()
         self._trim()
         counts, pending = self._counts, self._ledger.pending.size
         return counts, pending

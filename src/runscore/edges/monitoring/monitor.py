@@ -28,6 +28,7 @@ from runscore.wrappers.wrapper import require_within
 
 NEVER, AT_ONCE = 2**63 - 1, -(2**63)
 LONGEST_PAUSE = 2.0  # seconds
+RETRY_THREAD = 10**9  # nanoseconds
 
 logger = logging.getLogger("runscore")
 
@@ -78,15 +79,13 @@ class Monitor(Join):
             raise TypeError(f"on_match must be a function, not {on_match!r:.80}")
         spec = checked("metric", metric, Accumulator)
         self.settings = Settings(max_wait, max_pending, time, clock, on_repeat).checked()
-        self._start(spec.kind._blank(spec))
+        wait = 1000 * microseconds(self.settings.max_wait)
+        self._configure(spec.kind._blank(spec), wait, self.settings)
         self._alerts: tuple[Alert, ...] = ()
         self._make_locks()
         self.on_match = on_match
         self.set_alerts(alerts, check_every)
         _LIVING.add(self)
-
-    def _start(self, accumulator: Accumulator) -> None:
-        self._configure(accumulator, 1000 * microseconds(self.settings.max_wait), self.settings)
 
     def _make_locks(self) -> None:
         """Also for the child of a fork, which has none of the threads that held the old ones."""
@@ -178,22 +177,26 @@ class Monitor(Join):
             self._checking.release()
 
     def _tick(self, after: bool) -> None:
-        if self.settings.clock == "wall":
-            self._start_timer()
-            return
-        # Before the row, to see a burst that a gap follows; after it, to see the gap.
-        self.check_alerts()
-        if after:
-            self._next_tick = min(NEVER, self._now + 1000 * microseconds(self._check_every))
+        if self.settings.clock == "event":
+            # Before the row, to see a burst that a gap follows; after it, to see the gap.
+            self.check_alerts()
+            if after:
+                self._next_tick = min(NEVER, self._now + 1000 * microseconds(self._check_every))
+        elif after:  # the first row in the child of a fork
+            try:
+                self._start_timer()
+            except RuntimeError:
+                logger.exception("no thread is to be had for checking the alerts")
+                self._timer, self._next_tick = None, self._now + RETRY_THREAD
 
     def _start_timer(self) -> None:
         """A thread checks the alerts, so that they notice silence and never delay a request."""
         self._next_tick = NEVER
         if self._timer is None:
             arguments = weakref.ref(self), self._check_every.total_seconds()
-            self._timer = threading.Thread(None, _keep_checking, "runscore-alerts", arguments)
-            self._timer.daemon = True
-            self._timer.start()
+            timer = threading.Thread(None, _keep_checking, "runscore-alerts", arguments)
+            timer.daemon, self._timer = True, timer
+            timer.start()
 
     def _announce(self, *pair: Any) -> None:
         with _logging_failure("on_match"):
