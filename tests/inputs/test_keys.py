@@ -190,3 +190,45 @@ def test_what_cannot_be_a_key_is_a_type_error(key):
 def test_keys_do_not_broadcast(key):
     with pytest.raises(ValueError, match=r"key (has . rows?, but|must be one column)"):
         groups_of(key)
+
+
+def test_pandas_intervals_and_periods_are_keys_by_their_text():
+    assert_keys(groups_of(pd.cut(pd.Series([1, 7, 2]), [0, 5, 10])), "(0, 5]", "(5, 10]")
+    days = pd.Series(pd.to_datetime(["2024-01-05", "2024-02-01", "2024-01-31"]))
+    months = groups_of(days.dt.to_period("M"))
+    assert_keys(months, "2024-01", "2024-02")
+    assert months.result_of(pd.Period("2024-02")) == 8
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("names", [None, "store"])
+def test_a_frame_of_one_column_gives_bare_keys(make, names):
+    assert_keys(groups_of(make({"store": ["a", "b", "a"]}), names=names), "a", "b")
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [(["item", "item"], "distinct names"), ([], "distinct names"), (["item", "shop"], "not match")],
+)
+def test_a_frame_whose_columns_would_be_mistaken_is_refused(columns, message):
+    with pytest.raises(ValueError, match=message):
+        groups_of(pd.DataFrame(1, range(3), columns), names=["store", "item"])
+
+
+def test_the_hour_that_a_clock_change_repeats_is_two_keys_in_a_list():
+    summer = datetime(2026, 10, 25, 2, tzinfo=ZoneInfo("Europe/Paris"))
+    hours = [summer, summer.replace(fold=1), summer]
+    first, second = (datetime(2026, 10, 25, hour, tzinfo=UTC) for hour in (0, 1))
+    assert_keys(groups_of(hours), first, second)
+    assert_keys(groups_of([("a", hour) for hour in hours]), ("a", first), ("a", second))
+
+
+def test_decimals_that_a_float_would_make_one_key_are_refused():
+    assert_keys(groups_of([Decimal("1.10"), Decimal("0.3"), Decimal("1.1")]), 1.1, 0.3)
+    with pytest.raises(ValueError, match="which a float cannot hold"):
+        groups_of([Decimal(f"12345678901234567890.{digit}") for digit in "121"])
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.Object])
+def test_polars_types_that_arrow_lacks_are_keys(dtype):
+    assert_keys(groups_of(pl.Series([2**100, 1, 2**100], dtype=dtype)), 2**100, 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -67,6 +68,8 @@ def as_key(key: Any, name: str = "key") -> Any:
             return int(key)
         if math.isfinite(key) and key == math.floor(key):
             return math.floor(key)
+        if isinstance(key, Decimal) and key.is_finite() and Decimal(repr(float(key))) != key:
+            raise ValueError(f"{name} is {key}, which a float cannot hold: round it, or use text")
         return None if math.isnan(key) else float(key)
     if library_of(key) == "pandas" and type(key).__name__ in ("Interval", "Period"):
         return str(key)
@@ -96,10 +99,7 @@ def as_keys(
 ) -> Coded:
     """From one key, a column of them, a tuple of either, or a data frame."""
     if library_of(value) and hasattr(type(value), "columns"):
-        columns = list(value.column_names if library_of(value) == "pyarrow" else value.columns)
-        parts = tuple(
-            value[each] for each in (names if names and set(names) == set(columns) else columns)
-        )
+        parts = _columns_of(value, name, names or ())
         value = parts[0] if len(parts) == 1 else parts
     if not is_column(value):
         return Coded(np.zeros(rows, np.intc), [as_key(value, name)])
@@ -111,6 +111,18 @@ def as_keys(
     if not set(map(type, labels)) <= {int, str}:
         labels = [as_key(label, name) for label in labels]
     return Coded(codes, labels)
+
+
+def _columns_of(frame: Any, name: str, names: tuple[str, ...]) -> tuple[Any, ...]:
+    """A data frame's columns: by name if it has the key's names, else by position."""
+    columns = list(frame.column_names if library_of(frame) == "pyarrow" else frame.columns)
+    if not columns or len(set(columns)) < len(columns):
+        raise ValueError(f"{name} needs columns with distinct names, but has {columns}")
+    if set(names) == set(columns):
+        columns = list(names)
+    if any(own != wanted and own in names for own, wanted in zip(columns, names, strict=False)):
+        raise ValueError(f"{name} has the columns {columns}, which do not match the names {names}")
+    return tuple(frame[each] for each in columns)
 
 
 def _combine(parts: list[Coded], name: str) -> Coded:
@@ -138,9 +150,10 @@ def _number_column(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]
         codes, firsts = number_array(column.factorize()[0])
         return codes, list(column.take(firsts))
     if library == "polars":
-        if column.dtype.is_integer() and not column.has_nulls():
+        is_polars_own = type(column.dtype).__name__ in ("Int128", "UInt128", "Object")
+        if column.dtype.is_integer() and not (column.has_nulls() or is_polars_own):
             return _number_array(np.asarray(column), name)
-        if not find_spec("pyarrow"):
+        if is_polars_own or not find_spec("pyarrow"):
             return _number_items(column.to_list(), name)
         newest = import_module("polars").CompatLevel.newest()  # leaves text where it lies
         return _number_arrow(column.to_arrow(compat_level=newest), name)
@@ -156,10 +169,19 @@ def _number_column(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]
 
 
 def _number_items(items: list[Any], name: str) -> tuple[NDArray[np.intc], list[Any]]:
-    try:
-        return number_objects(items)
-    except TypeError:  # an item is unhashable, or is pandas' NA: convert first, and name the item
-        return number_objects([as_key(item, name) for item in items])
+    """Converts only the distinct items, unless they cannot be told apart as they are."""
+    with suppress(TypeError):  # an item is unhashable, or is pandas' NA
+        codes, labels = number_objects(items)
+        if set(map(type, labels)) <= {int, str} or not any(map(_is_ambiguous, labels)):
+            return codes, labels
+    return number_objects([as_key(item, name) for item in items])
+
+
+def _is_ambiguous(key: Any) -> bool:
+    """In one zone, Python takes the two times that a clock change gives the same name for equal."""
+    if isinstance(key, tuple):
+        return any(map(_is_ambiguous, key))
+    return type(key) is datetime and key.replace(fold=1 - key.fold).utcoffset() != key.utcoffset()
 
 
 def _number_array(array: NDArray[Any], name: str) -> tuple[NDArray[np.intc], list[Any]]:
