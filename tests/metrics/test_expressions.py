@@ -200,3 +200,28 @@ print(rs.loads(text).result())
     refusal, *results = output.decode().splitlines()
     assert "import the module that defines it" in refusal
     assert results == [str(suite.result())] * 2
+
+
+def test_a_term_that_sums_the_batch_up_is_refused():
+    with pytest.raises(ValueError, match="must give a value for each row"):
+        metric_of(mean(term(lambda y, p: np.sqrt(np.mean((y - p) ** 2)))))(Y, P)
+
+
+def test_a_subclass_may_change_an_inherited_default():
+    class Lenient(rs.Huber):
+        delta = 2
+        on_invalid = "skip"
+
+    assert Lenient()([10, None], [0, 0]) == 18
+    assert (Lenient(delta=5).delta, Lenient(delta=5)(10, 0)) == (5, 37.5)
+
+
+def test_an_attribute_that_the_formula_would_not_see_is_refused():
+    class Scaled(rs.Metric):
+        factor = 1
+
+        def formula(self):
+            return self.factor * mean(e)
+
+    with pytest.raises(AttributeError, match="cannot set 'factor'"):
+        Scaled().factor = 5

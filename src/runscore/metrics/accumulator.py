@@ -130,7 +130,7 @@ class Accumulator(Engine, metaclass=Declared):
         """
         accumulator: Any = self.fresh()
         weights = {} if sample_weight is None else {"w": sample_weight}
-        accumulator.update(*columns, **weights, **arguments)  # type: ignore[misc]
+        accumulator.update(*columns, **weights, **arguments)
         return accumulator.result()
 
     if not TYPE_CHECKING:

@@ -252,4 +252,7 @@ def _own_term(function: Any, y: NDArray[Any], p: NDArray[Any]) -> NDArray[Any]:
     y, p = (np.asarray(column, float).view() for column in (y, p))
     y.flags.writeable = p.flags.writeable = False
     with np.errstate(all="ignore"):  # invalid rows are found and named afterwards
-        return _per_row(as_numbers(function(y, p), "the term"), "the term", len(y))
+        values = as_numbers(function(y, p), "the term")
+    if not values.ndim:
+        raise ValueError("the term gave one number, but must give a value for each row")
+    return _per_row(values, "the term", len(y))

@@ -60,6 +60,17 @@ class Metric(Accumulator):
 
         def result(self) -> float: ...
 
+    else:
+
+        def __setattr__(self, name: str, value: object) -> None:
+            # Equal settings share one compiled formula, which would silently ignore the value.
+            if name not in ("_spec", "_skipped"):
+                raise AttributeError(
+                    f"cannot set {name!r}: a metric's settings are its class's annotated "
+                    "attributes, and are given to its constructor"
+                )
+            super().__setattr__(name, value)
+
 
 def default_key(kind: type) -> str:
     """The class's name in snake case."""

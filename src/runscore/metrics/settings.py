@@ -74,7 +74,7 @@ def kind_name(kind: type) -> str:
     return kind.__name__ if is_builtin(kind) else f"{kind.__module__}.{kind.__qualname__}"
 
 
-@dataclass_transform(eq_default=False)
+@dataclass_transform(eq_default=False, frozen_default=True)
 class Declared(type):
     """Turns a class's annotations into constructor arguments and read-only attributes."""
 
@@ -85,6 +85,9 @@ class Declared(type):
             namespace.setdefault("__slots__", ())  # methods are found faster without a __dict__
         cls = super().__new__(mcs, name, bases, namespace)
         cls._parameters = dict(getattr(cls, "_parameters", {}))
+        for field in cls._parameters.keys() & namespace.keys():  # an inherited setting's default
+            cls._parameters[field] = cls._parameters[field].replace(default=namespace[field])
+            setattr(cls, field, _setting(field))
         kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
         for field, annotation in inspect.get_annotations(cls).items():
             if annotation in (KW_ONLY, "KW_ONLY"):
