@@ -203,3 +203,21 @@ def test_the_frame_keeps_keys_as_they_are(keys):
     groups = rs.GroupBy(rs.MAE())
     groups.update([1, 2], [0, 0], key=keys)
     assert repr(groups.to_frame()["key"].tolist()) == repr(keys)
+
+
+def test_a_subclass_that_skips_the_constructor_gets_an_error():
+    class Unbuilt(rs.GroupBy):
+        def __init__(self):
+            pass
+
+    with pytest.raises(AttributeError):
+        Unbuilt().result_of("a")
+
+
+def test_endless_merging_does_not_wrap_the_count_that_sizes_blocks():
+    groups = rs.GroupBy(rs.WithInterval(rs.MAE()))
+    groups.update(1, 0, key="a")
+    for _ in range(70):
+        assert groups.merge(groups).count > 0
+    groups.update([1] * 1000, [0] * 1000, key="a")
+    assert groups["a"].count > 2**53

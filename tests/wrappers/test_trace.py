@@ -124,3 +124,8 @@ def test_a_refused_trace_changes_nothing(template, arguments, error, message):
     with pytest.raises(error, match=message):
         rs.trace(accumulator, [1, 2], [0, 0], **arguments)
     assert rs.dumps(accumulator) == rs.dumps(filled(template))
+
+
+def test_every_may_be_a_narrow_integer():
+    found = rs.trace(rs.Rolling(rs.MAE(), 1), np.arange(300), np.zeros(300), every=np.int8(100))
+    assert found.tolist() == [99, 199, 299]

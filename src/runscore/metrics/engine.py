@@ -399,7 +399,7 @@ class Engine:
     def _result_of(self, key: Any) -> Any:
         """One group's result, without copying the group."""
         is_plain: bint = type(key) is str or plain_key(key) is not _NOT_PLAIN
-        slot = self._keys.slots.get(key) if is_plain else None
+        slot = self._keys.slots.get(key) if is_plain and self._keys is not None else None
         if slot is not None and (self._is_number or self._blank_result is not None):
             return self._read_plain(slot)
         return self[key].result()  # type: ignore[index]

@@ -41,7 +41,8 @@ def trace(
     if not isinstance(accumulator, Accumulator):
         raise TypeError(f"trace takes an accumulator, such as MAE(), not {accumulator!r:.80}")
     blueprint = accumulator._blueprint
-    require_within("every", checked("every", every, int), 1, 2**62)
+    every = checked("every", every, int)
+    require_within("every", every, 1, 2**62)
     if blueprint.bucket_start:
         raise ValueError("a Timeline is a series already: update it, and read to_frame()")
     rows = Rows.read(blueprint, y_true, y_pred, y_pred_b, w, t, key, block)

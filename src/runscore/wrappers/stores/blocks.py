@@ -183,7 +183,8 @@ class Blocks(Store):  # type: ignore[misc]
                 cell = self.named_block(series, i) if theirs.has_named else self.new_run(series)
                 self.table.merge_cell(cell, theirs.table, incoming.cells[i])
                 series.room = incoming.room
-        series.rows += incoming.rows
+        # A count that wrapped round would let `place` open more runs than a series holds.
+        series.rows = min(series.rows + incoming.rows, INT64_MAX >> 2)
         self.compact(series)
 
     @cython.cfunc
