@@ -191,15 +191,42 @@ def test_bad_arguments(arguments, error, message):
         rs.score(TABLE, **arguments)
 
 
+def one_row_in(folder):
+    folder.mkdir(parents=True)
+    (folder / "part.csv").write_text("y_true,y_pred\n1,2\n")
+    return folder / "part.csv"
+
+
+@pytest.mark.parametrize("pattern", ["", "**", "**/*.csv", "*/day=1"])
+def test_a_glob_leaves_out_drafts(tmp_path, pattern):
+    one_row_in(tmp_path / "_lake" / "done" / "day=1")
+    one_row_in(tmp_path / "_lake" / "_temporary" / "day=1")
+    assert rs.score(tmp_path / "_lake" / pattern).count == 1
+
+
+def test_hard_links_in_two_partitions_are_two_files(tmp_path):
+    first = one_row_in(tmp_path / "day=1")
+    (tmp_path / "day=2").mkdir()
+    (tmp_path / "day=2" / "part.csv").hardlink_to(first)
+    assert rs.score(tmp_path, rs.GroupBy(rs.MAE()), key="day").result() == {"1": 1, "2": 1}
+    (tmp_path / "day=latest").symlink_to(tmp_path / "day=2")
+    with pytest.raises(ValueError, match="given twice"):
+        rs.score(tmp_path)
+
+
 def test_bad_sources(tmp_path):
     first, *_ = in_parts(tmp_path)
     (tmp_path / "none").mkdir()
     (tmp_path / "delta" / "_delta_log").mkdir(parents=True)
+    (tmp_path / "delta" / "old.csv").write_text("y_true,y_pred\n1,2\n")
+    (tmp_path / "hudi" / ".hoodie").mkdir(parents=True)
     (tmp_path / "cut").write_bytes(first.read_bytes()[:-100])
     for source, error, message in [
         (tmp_path / "*.csv", FileNotFoundError, "No such file"),
         (tmp_path / "none", FileNotFoundError, "no data files"),
         (tmp_path / "delta", ValueError, "Delta table"),
+        (tmp_path / "delta" / "*.csv", ValueError, "Delta table"),
+        (tmp_path / "hudi", ValueError, "Hudi table"),
         (tmp_path / "cut", ValueError, "cut cannot be read"),
         ([first, tmp_path / "part-*"], ValueError, "given twice"),
         ([], ValueError, "no file"),

@@ -85,6 +85,15 @@ REFUSED = {
     ),
     "an export with its columns swapped": (HEADER + "1,2\ny_pred,y_true\n3,4\n", "line 3: a sec"),
     "an export without the columns, above": ("a,b\n1,2\n" + HEADER + "3,4\n", "line 2: there are"),
+    "an export with semicolons, above": ("a;b\n1;2\n" + HEADER + "3,4\n", "line 2: there are"),
+    "ditto marks": (
+        'y_true,y_pred,note\n1,2,rain\n3,4,"\n5,6,"\n',
+        "line 3: a quote is not closed until line 4",
+    ),
+    "two stray quotes": (
+        'note\ty_true\ty_pred\n"best\t1\t2\nx\t3\t4\ntv 32"\t5\t6\n',
+        "line 2: a quote is not closed until line 4",
+    ),
     "an unclosed quote": (
         'y_true,y_pred,note\n1,2,ok\n3,4,"open\n5,6,ok\n7,8,ok\n',
         "line 3: a quote is not closed",
@@ -134,6 +143,8 @@ INVALID = {
     "a short row that starts with #": (HEADER + "1,2\n#7\n", "line 3: '#7' has 1 fields"),
     "a field too many": ("k,y_true,y_pred\na,1,2\nb,9,3,4\n", "line 3: 'b,9,3,4' has 4 fields"),
     "totals": ("k,y_true,y_pred\na,1,2\nTotal,1,2\n,,\n", "line 3: .* a row of totals"),
+    "totals labelled last": ("y_true,y_pred,k\n1,2,a\n1,2,Total\n", "line 3: .* a row of totals"),
+    "totals after CR": ("k,y_true,y_pred\ra,1,2\rTotal,1,2\r", "line 3: .* a row of totals"),
     "null": (ROW + '{"y_true": null, "y_pred": 2}', "line 2: column 'y_true' is missing"),
     "a field left out": (ROW + '\n{"y_true": 2}', "line 3: column 'y_pred' is missing"),
     "a list": (ROW + '{"y_true": [1], "y_pred": 2}', r"line 2: column 'y_true' is \[1\]"),
@@ -184,6 +195,40 @@ def test_a_key_called_total_is_a_key(score):
     assert score("k,y_true,y_pred\nTotal,1,2\na,1,1\nTotal,1,4\n", key="k").count == 3
 
 
+def test_totals_above_a_footnote_are_not_data(score):
+    scored = score("k,y_true,y_pred\na,1,2\nTotal,1,9\nSource: sales,,\n", SKIPPING)
+    assert (scored.result(), scored.skipped) == (1, 2)
+
+
+def test_rows_with_another_delimiter_are_not_a_title(score):
+    scored = score("y_true;y_pred\n1;2\n" + HEADER + "3,9\n", SKIPPING)
+    assert (scored.result(), scored.count, scored.skipped) == (1, 1, 2)
+
+
+def test_json_fields_may_change_case_between_lines(score):
+    line = '{{"y_true": 1, "y_pred": 2, {}}}\n'.format
+    assert score(line('"k": "a"') + line('"K": "a"'), key="k").result() == {"a": 1}
+    twins = line('"k": "a", "K": "b"') + line('"K": "b"')
+    assert score(twins, key="k").result() == {"a": 1, None: 1}
+
+
+@pytest.mark.parametrize(
+    ("date", "other", "form"),
+    [
+        (20260101, 0, "%Y%m%d"),
+        (20260101, 99991231, "%Y%m%d"),
+        (202601, -1, "%Y%m"),
+        (2026, 0, "%Y"),
+    ],
+)
+def test_dates_in_digits_do_not_pass_for_seconds(score, date, other, form):
+    rows = f"t,y_true,y_pred\n{other},1,9\n{date},1,2\n"
+    with pytest.raises(ValueError, match=f"line 3: .*{form} or %s"):
+        score(rows, BY_DAY, t="t")
+    scored = score(rows, rs.Timeline(SKIPPING, "day"), t="t", time_format=form)
+    assert (scored.result(), scored.skipped) == ({datetime(2026, 1, 1, tzinfo=UTC): 1}, 1)
+
+
 def test_an_exact_name_wins_over_another_case(score):
     assert score("Y,y,y_pred\n1,5,0\n", y_true="y").result() == 5
 
@@ -203,6 +248,7 @@ def test_a_header_alone_has_no_rows(score):
 
 def test_long_cells_are_read_and_endless_lines_refused(score):
     assert score(f"y_true,y_pred,note\n1,2,{'x' * 500_000}\n\n").count == 1
+    assert csv.field_size_limit() < blocks.LONGEST_ROW  # the program's own setting is left alone
     with pytest.raises(ValueError, match="line 3: longer than 16 MB"):
         score(HEADER + "1,2\n" + "9" * (21 << 20))
 

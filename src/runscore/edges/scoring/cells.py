@@ -36,8 +36,14 @@ _DATE_ADVICE = (
 )
 _DIGITS_ADVICE = (
     "which may be a date or seconds since 1970: "
-    "say which with --time-format (time_format=) %Y%m%d or %s"
+    "say which with --time-format (time_format=) {} or %s"
 )
+_NO_DATE = (-1, 0, 9999_12_31, 9999_99_99)  # what warehouses write where there is none
+_DIGIT_DATES = {
+    "%Y%m%d": (1900_01_01, 2261_12_31),
+    "%Y%m": (1900_01, 2261_12),
+    "%Y": (1900, 2100),
+}
 _SERIAL_ADVICE = (
     "which may be a spreadsheet's number for a day: save the column as dates, "
     "or give --time-format (time_format=) %s if it counts seconds since 1970"
@@ -155,10 +161,19 @@ def _refuse_doubtful(seconds: Any, time_format: str | None) -> None:
     first = pc.index(seconds.is_valid(), True).as_py()
     if 30_000 <= low <= high <= 60_000:  # days from 1982 to 2064
         raise BadCell(first, _SERIAL_ADVICE)
-    if 1900_01_01 <= low <= high <= 2261_12_31:
-        days = pc.unique(seconds).drop_null().to_pylist()
-        if all(day % 1 == 0 and _parse_time(f"{day:.0f}", "%Y%m%d") for day in days):
-            raise BadCell(first, _DIGITS_ADVICE)
+    if low > max(_NO_DATE):
+        return
+    placeholders = pc.is_in(
+        seconds.cast(pa.float64(), safe=False), pa.array(_NO_DATE, pa.float64())
+    )
+    dated = pc.if_else(placeholders, None, seconds)
+    low, high = pc.min_max(dated).as_py().values()
+    for form, (earliest, latest) in _DIGIT_DATES.items():
+        if low is not None and earliest <= low <= high <= latest:
+            dates = pc.unique(dated).drop_null().to_pylist()
+            if all(date % 1 == 0 and _parse_time(f"{date:.0f}", form) for date in dates):
+                first = pc.index(dated.is_valid(), True).as_py()
+                raise BadCell(first, _DIGITS_ADVICE.format(form))
 
 
 def _each_time(text: Any, time_format: str | None) -> Any:

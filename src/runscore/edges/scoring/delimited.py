@@ -6,7 +6,6 @@ block goes to the standard library's strict reader, which knows the line that ea
 
 from __future__ import annotations
 
-import csv
 import io
 import re
 from collections.abc import Collection, Iterator
@@ -20,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from runscore.edges.scoring.blocks import ENCODING_ADVICE, LONGEST_ROW, Block, parse_ahead
+from runscore.edges.scoring.blocks import ENCODING_ADVICE, Block, parse_ahead
 from runscore.edges.scoring.columns import plain
 from runscore.edges.scoring.header import (
     JOINED_ADVICE,
@@ -29,20 +28,21 @@ from runscore.edges.scoring.header import (
     Header,
     decode,
     find_header,
+    looks_like_data,
 )
 from runscore.edges.scoring.job import SKIP_ADVICE, Job, Piece
+from runscore.edges.scoring.rows import MalformedRow, read_rows
 
 HEADER_BYTES = 1 << 20
+FOOTER_BYTES = 1 << 14
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 _EMPTY_ROW = re.compile(rb'\n[\s",;|]*\n')
-_TOTALS = re.compile(rb'[\s",;|]*+((?:grand )?totals?|sum):?"?[,;|\t]', re.IGNORECASE)
+_TOTALS = re.compile(r"\s*((?:grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
 def read_delimited(
     first: Block, others: Iterator[Block], origin: str, job: Job, optional: Collection[Any]
 ) -> Iterator[Piece]:
-    if csv.field_size_limit() < LONGEST_ROW:
-        csv.field_size_limit(LONGEST_ROW)
     lines = bytes(first.data[:HEADER_BYTES]).splitlines(keepends=True)
     needed = {plain(name) for name in job.columns.of() if name not in optional}
     header = find_header(lines, needed, origin)
@@ -52,14 +52,19 @@ def read_delimited(
     return parse_ahead(reader.parse, chain([first.after(lines[: header.last_line])], others))
 
 
-def _totals_line(block: Block) -> int | None:
-    """The line of a spreadsheet's totals: the last, with a label that no other row has."""
-    if not block.is_last:
-        return None
-    above, _, last = bytes(block.data).rstrip(b' \t\r\n",;|').rpartition(b"\n")
-    label = _TOTALS.match(last)
-    if label and above and label[1] not in above:
-        return block.lines.start + above.count(b"\n") + 1
+def _totals_line(block: Block, delimiter: str) -> int | None:
+    """The line of a spreadsheet's totals: the last with numbers, with a label that no other has."""
+    end = len(block.data)
+    footer = bytes(block.data[-FOOTER_BYTES:]) if block.is_last else b""
+    for line in reversed(footer.splitlines(keepends=True)):
+        end -= len(line)
+        row = next(read_rows([decode(line)], delimiter=delimiter))
+        if label := next(filter(None, map(_TOTALS.fullmatch, row)), None):
+            above = bytes(block.data[:end])
+            if above.strip() and label[1].encode() not in above:
+                return block.lines.start + len(above.splitlines())
+        if label or looks_like_data(row):
+            break
     return None
 
 
@@ -73,7 +78,7 @@ class _Reader:
 
     def parse(self, block: Block) -> Piece:
         strictly = partial(self._read_strictly, block)
-        if block.closed and _totals_line(block) is None:
+        if block.closed and _totals_line(block, self.header.delimiter) is None:
             with suppress(pa.ArrowInvalid):
                 table = self._read_typed(block.data)
                 if len(table) == len(block.lines) and not _may_have_empty_row(table, block.data):
@@ -126,12 +131,14 @@ class _Reader:
 
     def _rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """Each row of data, with its line. Empty rows and repeats of the header are not data."""
-        text = io.StringIO(decode(bytes(block.data)), newline="")
-        rows = csv.reader(text, delimiter=self.header.delimiter, strict=True)
+        text = io.StringIO(decode(bytes(block.data)), newline="").readlines()
+        rows = read_rows(text, delimiter=self.header.delimiter, strict=True)
         names, target = list(map(plain, self.header.names)), next(iter(self.fields.values()), 0)
-        line, totals = block.lines.start, _totals_line(block)
+        line, totals = block.lines.start, _totals_line(block, self.header.delimiter)
         try:
             for row in rows:
+                if rows.line_num > (start := line - block.lines.start) + 1:
+                    self._refuse_swallowed_rows(text[start : rows.line_num], line)
                 if line == totals:
                     yield line, self._skipped(row, line, "looks like a row of totals")
                 elif len(row) == len(names) and NUMBER.fullmatch(row[target]):
@@ -145,10 +152,21 @@ class _Reader:
                     problem = f"has {len(row)} fields, but the header has {len(names)}"
                     yield line, row if len(row) == len(names) else self._skipped(row, line, problem)
                 line = block.lines.start + rows.line_num
-        except csv.Error as error:
+        except MalformedRow as error:
             raise ValueError(
                 f"{self.place} {line}: a quote is not closed where it should be ({error})"
             ) from None
+
+    def _refuse_swallowed_rows(self, spanned: list[str], line: int) -> None:
+        """Two stray quotes, such as ditto marks, make one valid cell of the rows between them."""
+        numbers = [self.fields[name] for name in self.job.columns.numbers if name in self.fields]
+        rows = (text.split(self.header.delimiter) for text in spanned)
+        whole = [row for row in rows if len(row) == len(self.header.names)]
+        if sum(any(NUMBER.fullmatch(row[i].strip('"\r\n')) for i in numbers) for row in whole) > 1:
+            raise ValueError(
+                f"{self.place} {line}: a quote is not closed until line {line + len(spanned) - 1}, "
+                "and the lines that it takes in look like rows"
+            )
 
     def _skipped(self, row: list[str], line: int, problem: str) -> list[str]:
         """A row with no values, which is counted as invalid, in place of one that is unusable."""

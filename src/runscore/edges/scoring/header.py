@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import csv
+import heapq
 import re
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from runscore.edges.scoring.blocks import ENCODING_ADVICE
 from runscore.edges.scoring.columns import plain
+from runscore.edges.scoring.rows import read_rows
 
 DELIMITERS = ",;\t|"
 MOST_TITLE_ROWS = 100
@@ -28,23 +30,31 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
 
 
+def looks_like_data(row: list[str]) -> bool:
+    return sum(map(bool, map(NUMBER.fullmatch, row))) > 1
+
+
+def _candidates(lines: list[bytes], delimiter: str) -> Iterator[Header]:
+    rows = read_rows(map(decode, lines), delimiter=delimiter, skipinitialspace=True)
+    return (Header(row, delimiter, rows.line_num) for row in islice(rows, MOST_TITLE_ROWS + 1))
+
+
 def find_header(lines: list[bytes], needed: set[str], origin: str) -> Header:
     """The first row that holds the needed names, or else the one that comes closest."""
-    seen = []
-    for delimiter in DELIMITERS:
-        rows = csv.reader(map(decode, lines), delimiter=delimiter, skipinitialspace=True)
-        data_line = 0
-        for row in islice(rows, MOST_TITLE_ROWS + 1):
-            seen.append(Header(row, delimiter, rows.line_num))
-            if needed <= set(map(plain, row)):
-                if data_line:
-                    raise ValueError(
-                        f"{origin}, line {data_line}: there are numbers above line "
-                        f"{rows.line_num}, the first to name all the columns. {JOINED_ADVICE}"
-                    )
-                return seen[-1]
-            if not data_line and sum(map(bool, map(NUMBER.fullmatch, row))) > 1:
-                data_line = rows.line_num
+    seen, data_line = [], 0
+    readings = (_candidates(lines, delimiter) for delimiter in DELIMITERS)
+    # Line by line, or rows with one delimiter would pass for the title of a table with another.
+    for header in heapq.merge(*readings, key=lambda header: header.last_line):
+        if needed <= set(map(plain, header.names)):
+            if 0 < data_line < header.last_line:
+                raise ValueError(
+                    f"{origin}, line {data_line}: there are numbers above line "
+                    f"{header.last_line}, the first to name all the columns. {JOINED_ADVICE}"
+                )
+            return header
+        if not data_line and looks_like_data(header.names):
+            data_line = header.last_line
+        seen.append(header)
 
     def likeness(header: Header) -> tuple[int, int]:
         names = set(map(plain, header.names))

@@ -44,7 +44,8 @@ def read_json_lines(
     for name in job.columns.labels & fields.keys():
         if types[fields[name]] == pa.float64():  # which would round a long integer among them
             types[fields[name]] = pa.int64()
-    return parse_ahead(_Reader(origin, job, fields, pa.schema(types)).parse, chain([first], others))
+    reader = _Reader(origin, job, fields, pa.schema(types), examples.keys())
+    return parse_ahead(reader.parse, chain([first], others))
 
 
 def _records(block: Block, origin: str, job: Job) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -64,12 +65,21 @@ def _records(block: Block, origin: str, job: Job) -> Iterator[tuple[int, dict[st
         yield number, record if isinstance(record, dict) else {}
 
 
+def _may_be_respelled(table: Any, block: Block) -> bool:
+    """Arrow takes a field in another letter case for one that is missing."""
+    names = [f'"{name}"'.encode() for name in table.column_names if table[name].null_count]
+    text = bytes(block.data) if names else b""
+    return any(text.lower().count(name.lower()) > text.count(name) for name in names)
+
+
 @dataclass(frozen=True)
 class _Reader:
     origin: str
     job: Job
     fields: dict[Any, str]
     schema: Any
+    known: Collection[str]
+    """Fields that the first rows have, which are no other field's spelling."""
 
     def parse(self, block: Block) -> Piece:
         with suppress(pa.ArrowInvalid):
@@ -79,7 +89,7 @@ class _Reader:
                 pyarrow.json.ParseOptions(self.schema, unexpected_field_behavior="ignore"),
             )
             table.validate(full=True)  # the reader lets text through that is not UTF-8
-            if len(table) == len(block.lines):
+            if len(table) == len(block.lines) and not _may_be_respelled(table, block):
                 columns = {name: table[field] for name, field in self.fields.items()}
                 as_written = partial(self._read_each, block)
                 return Piece(columns, f"{self.origin}, line", block.lines, True, as_written)
@@ -88,7 +98,14 @@ class _Reader:
     def _read_each(self, block: Block) -> Piece:
         numbered = list(_records(block, self.origin, self.job))
         columns = {
-            name: [record.get(field) for _, record in numbered]
+            name: [self._value(record, field) for _, record in numbered]
             for name, field in self.fields.items()
         }
         return Piece(columns, f"{self.origin}, line", [line for line, _ in numbered], is_text=True)
+
+    def _value(self, record: dict[str, Any], field: str) -> Any:
+        """Lines from different writers may give a field in different letter case."""
+        if field in record:
+            return record[field]
+        others = (name for name in record if name not in self.known)
+        return next((record[name] for name in others if plain(name) == plain(field)), None)

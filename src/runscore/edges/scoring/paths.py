@@ -6,6 +6,7 @@ import errno
 import glob
 import os
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -13,6 +14,7 @@ from urllib.parse import unquote
 StrPath: TypeAlias = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 
 def list_files(paths: Iterable[StrPath]) -> list[str]:
@@ -22,13 +24,19 @@ def list_files(paths: Iterable[StrPath]) -> list[str]:
         raise ValueError("no file was given")
     seen: dict[object, str] = {}
     for file in files:
-        status = None if file == STANDARD_INPUT else os.stat(file)
-        identity = (status.st_dev, status.st_ino) if status and status.st_ino else file
+        identity = _identity(file)
         if identity in seen:
             also = "" if seen[identity] == file else f", also as {seen[identity]}"
             raise ValueError(f"{file} is given twice{also}: its rows would count twice")
         seen[identity] = file
     return files
+
+
+def _identity(file: str) -> object:
+    """Hard links in different partitions are different rows, as tools that save space make them."""
+    if file == STANDARD_INPUT or not (status := os.stat(file)).st_ino:
+        return file
+    return status.st_dev, status.st_ino, *partitions_of(os.path.realpath(file)).items()
 
 
 def _expand(given: StrPath) -> list[str]:
@@ -43,25 +51,35 @@ def _expand(given: StrPath) -> list[str]:
     if os.path.exists(path) and not os.path.isdir(path):
         return [path]
     matches = [path] if os.path.isdir(path) else sorted(glob.glob(path, recursive=True))
-    files = dict.fromkeys(file for match in matches for file in _data_files(match, match == path))
+    written = set(Path(path).parts)
+    shown = [each for each in matches if not any(map(_is_hidden, set(Path(each).parts) - written))]
+    for folder in {parent for each in shown for parent in Path(each).parents}:
+        _refuse_versioned(folder)
+    files = dict.fromkeys(file for match in shown for file in _data_files(match))
     if not files:
         problem = "it holds no data files" if matches else os.strerror(errno.ENOENT)
         raise FileNotFoundError(errno.ENOENT, problem, path)
     return list(files)
 
 
-def _data_files(path: str, named: bool = False) -> Iterator[str]:
-    """Spark and Hive leave markers, checksums, drafts and empty parts beside their output."""
-    name = Path(path).name
-    if not named and name.startswith((".", "_")) and "=" not in name:
-        return
-    if os.path.isdir(path):
-        if os.path.isdir(os.path.join(path, "_delta_log")):
+def _is_hidden(name: str) -> bool:
+    """Spark and Hive leave markers, checksums and drafts beside their output."""
+    return name.startswith((".", "_")) and "=" not in name
+
+
+def _refuse_versioned(folder: StrPath) -> None:
+    for log, kind in _TABLE_LOGS.items():
+        if os.path.isdir(os.path.join(folder, log)):
             raise ValueError(
-                f"{path} is a Delta table, whose files may hold deleted rows: "
-                "in Python, pass it as a pyarrow.dataset or a data frame"
+                f"{folder} is a {kind} table, whose files may hold deleted rows: "
+                "in Python, open it with its own library, and pass the dataset or frame that gives"
             )
-        for child in sorted(os.listdir(path)):
+
+
+def _data_files(path: str) -> Iterator[str]:
+    if os.path.isdir(path):
+        _refuse_versioned(path)
+        for child in filterfalse(_is_hidden, sorted(os.listdir(path))):
             yield from _data_files(os.path.join(path, child))
     elif os.path.getsize(path):
         yield path
