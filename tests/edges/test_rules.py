@@ -190,3 +190,12 @@ def test_bounds_and_outputs():
     assert lines(rs.PerOutput(rs.MAE()), "mae.1<1") == [
         "mae.1<1 failed: mae.1 is undefined (0 rows)"
     ]
+
+
+def test_a_baseline_from_another_format_has_the_same_groups():
+    typed, text = rs.GroupBy(rs.MAE()), rs.GroupBy(rs.MAE())
+    typed.update([1, 5, 9], [0, 0, 0], key=[7, 8, None])
+    text.update([2, 2, 2, 2], [0, 0, 0, 0], key=["7", "8", "007", "None"])
+    failures = rs.check(text, "mae<=baseline", each=True, baseline=typed)
+    limits = {failure.key: str(failure.limit) for failure in failures}
+    assert limits == {"7": "1.0", "007": "nan", "None": "nan"}

@@ -214,6 +214,21 @@ def test_hard_links_in_two_partitions_are_two_files(tmp_path):
         rs.score(tmp_path)
 
 
+def test_sparks_times_do_not_wrap_around(tmp_path):
+    times = [datetime(2026, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)]
+    table = pa.table({"y_true": [1, 1], "y_pred": [2, 9], "t": times})
+    pq.write_table(table, tmp_path / "part", use_deprecated_int96_timestamps=True)
+    scored = rs.score(tmp_path, rs.Timeline(rs.MAE(on_invalid="skip"), "day"), t="t")
+    assert (scored.result(), scored.skipped) == ({times[0]: 1}, 1)
+
+
+def test_periods_do_not_pass_for_seconds(tmp_path):
+    days = pd.period_range("2026-01-01", periods=1)
+    pd.DataFrame({"y_true": 1, "y_pred": 2, "t": days}).to_parquet(tmp_path / "part")
+    with pytest.raises(ValueError, match="column 't' holds pandas periods"):
+        rs.score(tmp_path, rs.Timeline(rs.MAE(), "day"), t="t")
+
+
 def test_bad_sources(tmp_path):
     first, *_ = in_parts(tmp_path)
     (tmp_path / "none").mkdir()

@@ -61,6 +61,11 @@ SAVED = {
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
     "a repeated header": CLEAN.replace("NA,", "\ufeffstore,y_true,y_pred\nNA,"),
     "notes of two lines": CLEAN.replace("\n", ',"a\n""b"",\nc"\n'),
+    "a pasted table": CLEAN.replace("\n", ',"pasted\na,1,2,x\nb,3,4,y\nend"\n'),
+    "a column called total": CLEAN.replace("\n", ",total\n", 1)
+    .replace("\n", ",0\n")
+    .replace("l,0", "l")
+    + "store,y_true,y_pred,total\n",
     "inch marks": CLEAN.replace("\n", ',5" pipe\n'),
     "signs and exponents": CLEAN.replace(",8,7", ",+8.,.7E1"),
     "another encoding where it is not read": CLEAN.encode()

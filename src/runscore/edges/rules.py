@@ -154,7 +154,12 @@ class Table:
         if theirs.bucket_start and _bucketing(ours.spec) != _bucketing(theirs.spec):
             raise ValueError(f"the baseline {theirs.spec} has other buckets than {ours.spec}")
         parts = theirs.grouped, theirs.bucket_start is not None
-        return positions(self._labels(*parts), baseline._labels(*parts))
+        labels, among = self._labels(*parts), baseline._labels(*parts)
+        rows = positions(labels, among)
+        if len(unmatched := np.flatnonzero(rows < 0)):
+            spelled = [_as_text(labels[row]) for row in unmatched]
+            rows[unmatched] = positions(spelled, list(map(_as_text, among)))
+        return rows
 
     def _labels(self, by_key: bool, by_time: bool) -> list[Hashable]:
         keys, groups, starts = self.snapshot.keys, self.snapshot.groups, self.snapshot.starts
@@ -168,6 +173,13 @@ def positions(labels: Sequence[Hashable], among: Sequence[Hashable]) -> NDArray[
     """Each label's place among the others, or -1."""
     places = {label: place for place, label in enumerate(among)}
     return np.array([places.get(label, -1) for label in labels], np.intp)
+
+
+def _as_text(label: Hashable) -> Hashable:
+    """Store 7 is a number in a baseline from Parquet, and text in rows from CSV."""
+    if isinstance(label, tuple):
+        return tuple(map(_as_text, label))
+    return None if label is None else str(label)
 
 
 def _bucketing(spec: Any) -> tuple[Any, str]:

@@ -61,7 +61,7 @@ def _totals_line(block: Block, delimiter: str) -> int | None:
         row = next(read_rows([decode(line)], delimiter=delimiter))
         if label := next(filter(None, map(_TOTALS.fullmatch, row)), None):
             above = bytes(block.data[:end])
-            if above.strip() and label[1].encode() not in above:
+            if any(map(NUMBER.fullmatch, row)) and above.strip() and label[1].encode() not in above:
                 return block.lines.start + len(above.splitlines())
         if label or looks_like_data(row):
             break
@@ -160,9 +160,12 @@ class _Reader:
     def _refuse_swallowed_rows(self, spanned: list[str], line: int) -> None:
         """Two stray quotes, such as ditto marks, make one valid cell of the rows between them."""
         numbers = [self.fields[name] for name in self.job.columns.numbers if name in self.fields]
-        rows = (text.split(self.header.delimiter) for text in spanned)
-        whole = [row for row in rows if len(row) == len(self.header.names)]
-        if sum(any(NUMBER.fullmatch(row[i].strip('"\r\n')) for i in numbers) for row in whole) > 1:
+        ends = [text.split(self.header.delimiter) for text in (spanned[0], spanned[-1])]
+        if all(
+            len(row) == len(self.header.names)
+            and any(NUMBER.fullmatch(row[field].strip('"\r\n')) for field in numbers)
+            for row in ends
+        ):
             raise ValueError(
                 f"{self.place} {line}: a quote is not closed until line {line + len(spanned) - 1}, "
                 "and the lines that it takes in look like rows"

@@ -85,7 +85,10 @@ def _read_parquet(
         raise ValueError(f"{origin} is Parquet, which is read from its end: give the file's name")
     with pa.OSFile(origin) as source:
         metadata = pq.read_metadata(source)
-        found = job.columns.find(metadata.schema.to_arrow_schema().names, origin, optional)
+        schema = metadata.schema.to_arrow_schema()
+        found = job.columns.find(schema.names, origin, optional)
+        for name in found.values():
+            _refuse_periods(schema.field(name), origin)
         reader = pq.ParquetFile(
             source,
             metadata=metadata,
@@ -93,10 +96,20 @@ def _read_parquet(
             buffer_size=1 << 20,  # with no pre-buffering, a row group is never in memory whole
             pre_buffer=False,
             page_checksum_verification=True,
+            coerce_int96_timestamp_unit="us",  # in nanoseconds, Spark's 9999-12-31 wraps to 1816
         )
         batches = reader.iter_batches(PIECE_ROWS, columns=list(dict.fromkeys(found.values())))
         for piece in pieces_of_batches(read_ahead(batches), found, origin):
             yield piece, (piece.numbers[-1] + 1) / metadata.num_rows
+
+
+def _refuse_periods(field: Any, origin: str) -> None:
+    """Until pandas has registered their type, periods read as bare numbers."""
+    unregistered = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+    if getattr(field.type, "extension_name", unregistered) == "pandas.period":
+        raise ValueError(
+            f"{origin}: column {field.name!r} holds pandas periods: save it as times or as text"
+        )
 
 
 def _read_text(
