@@ -199,3 +199,10 @@ def test_a_baseline_from_another_format_has_the_same_groups():
     failures = rs.check(text, "mae<=baseline", each=True, baseline=typed)
     limits = {failure.key: str(failure.limit) for failure in failures}
     assert limits == {"7": "1.0", "007": "nan", "None": "nan"}
+
+
+def test_an_output_must_be_named_even_before_the_first_row():
+    outputs = rs.PerOutput(rs.MAE())
+    assert len(rs.check(outputs, "mae.2<1")) == 1  # undefined, so it fails
+    with pytest.raises(ValueError, match=r"no 'mae'.*mae\.0"):
+        rs.check(outputs, "mae<1")

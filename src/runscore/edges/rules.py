@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.snapshot import Snapshot
+from runscore.metrics.view import flatten
 from runscore.wrappers.groups import GroupBy
 
 LONGEST_RULE = 1000
@@ -127,10 +128,12 @@ class Table:
     def column(self, name: str) -> NDArray[Any]:
         if name in self.columns:
             return self.columns[name]
-        counts, members = self.snapshot.counts, self.blueprint.view.members
-        if self.blueprint.per_output and not counts.any() and name.partition(".")[0] in members:
-            return np.full(len(counts), np.nan)  # only the first row tells how many outputs
-        known = ", ".join(self.columns)
+        counts, names = self.snapshot.counts, list(self.columns)
+        if self.blueprint.per_output and not counts.any():  # the first row tells how many outputs
+            names += _columns_of_one_output(self.blueprint)
+            if re.sub(r"\.\d+$", ".0", name) in names:
+                return np.full(len(counts), np.nan)
+        known = ", ".join(dict.fromkeys(names))
         raise ValueError(f"the {self.role} has no {name!r:.80}: a rule may name {known:.2000}")
 
     def key(self, row: int) -> Any:
@@ -167,6 +170,13 @@ class Table:
         named = [keys[group] for group in groups.tolist()] if by_key and keys else blank
         times = starts.tolist() if by_time and starts is not None else blank
         return list(zip(named, times, strict=True))
+
+
+def _columns_of_one_output(blueprint: Any) -> list[str]:
+    no_readings = np.empty((0, blueprint.make_store(blueprint.layout(1)).reading_width))
+    results = blueprint.view.results(no_readings).items()
+    columns = (column for name, result in results for column in flatten(name, result))
+    return [name for name, values in columns if values.dtype.kind == "f"]
 
 
 def positions(labels: Sequence[Hashable], among: Sequence[Hashable]) -> NDArray[np.intp]:

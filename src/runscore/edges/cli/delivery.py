@@ -113,7 +113,7 @@ class Delivery:
         accumulator = results_of(state)
         failures = self._failures(accumulator)
         if self.report:
-            rs.report(accumulator, self.report)
+            rs.report(state, self.report)
         if self.save and not failures:
             rs.save(state, self.save)
         print_results(accumulator, "json" if self.as_json else "csv" if self.as_csv else None)
