@@ -339,3 +339,11 @@ def test_equally_good_models_seldom_have_a_winner():
 
 def test_heavy_tails_are_covered_better_than_by_the_plain_jackknife():
     assert coverage.coverage("100 rows, t₃ errors", 500)["rmse"] > 0.84  # it has about 0.75
+
+
+def test_a_day_is_one_block_however_it_is_written():
+    rng = np.random.default_rng(0)
+    y, p = rng.normal(size=(2, 2000))
+    days = np.datetime64("2026-01-01") + (np.arange(2000) % 28).astype("m8[D]")
+    spellings = days, days.astype("M8[ns]"), days.astype(str)
+    assert len({rs.WithInterval(rs.MAE())(y, p, block=each) for each in spellings}) == 1

@@ -220,10 +220,12 @@ def _number_arrow(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]:
 def block_number(label: Any) -> int:
     """The same block for equal labels, in every process and release."""
     parts = label if isinstance(label, tuple) else (label,)
-    text = "\x1f".join(
-        part.isoformat()
-        if isinstance(part, date)
-        else str(int(part) if type(part) is bool else part)
-        for part in parts
-    )
+    text = "\x1f".join(map(_block_text, parts))
     return blake2b(text.encode(errors="surrogatepass"), digest_size=1).digest()[0] % BLOCKS
+
+
+def _block_text(part: Any) -> str:
+    """One spelling for a day, whether a shard has it as text, a date or a timestamp."""
+    if isinstance(part, datetime):  # which `as_key` left naive, or in UTC
+        return part.replace(tzinfo=None).isoformat().removesuffix("T00:00:00")
+    return str(int(part) if type(part) is bool else part)

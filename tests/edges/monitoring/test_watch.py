@@ -187,3 +187,12 @@ def test_the_manuals_commands_print_what_it_says(folder):
     expected = re.findall(r"^[^$>\n].*", session, re.MULTILINE)
     assert expected
     assert set(expected) <= set((done.stderr + done.stdout).splitlines())
+
+
+def test_keys_past_max_groups_are_counted_as_invalid():
+    lines = "".join(json.dumps({"y_true": 1, "y_pred": 2, "key": key}) + "\n" for key in "aba")
+    command = [sys.executable, "-c", "from runscore.edges.cli.main import main; main()"]
+    options = ["watch", "--by", "key", "--max-groups", "1"]
+    run = subprocess.run([*command, *options], input=lines, text=True, capture_output=True)
+    last = json.loads(run.stdout.splitlines()[-1])
+    assert (last["count"], last["stats"]["invalid"]) == (2, 2)

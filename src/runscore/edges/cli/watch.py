@@ -37,6 +37,9 @@ def _choice(name: str, *values: str, help: str) -> Callable[[Any], Any]:
 )
 @_option("--weight", "w", metavar="COL", default="w", help="The predictions' weights; else 1.")
 @options.by
+@_option(
+    "--max-groups", type=int, help="Count further keys' rows as invalid. Default: 4 GB's worth."
+)
 @options.metrics
 @options.interval
 @_option("--window", type=Parsed("length", _parse_window), help="Score the last 1h, or 500 rows.")
@@ -135,7 +138,14 @@ def _monitor(given: dict[str, Any], on_change: Any, baseline: Any) -> rs.Monitor
 
 
 def _accumulator(
-    suite: Any, interval: bool, window: Any, every: Any, tz: str | None, by: Any, **_: Any
+    suite: Any,
+    interval: bool,
+    window: Any,
+    every: Any,
+    tz: str | None,
+    by: Any,
+    max_groups: int | None,
+    **_: Any,
 ) -> rs.Accumulator:
     if window is not None and every:
         raise ValueError("give either --window or --every")
@@ -146,4 +156,4 @@ def _accumulator(
         metric = rs.Timeline(metric, every, tz or "UTC")
     elif window is not None:
         metric = (rs.Rolling if isinstance(window, int) else rs.TimeRolling)(metric, window)
-    return rs.GroupBy(metric, by) if by else metric
+    return rs.GroupBy(metric, by, max_groups) if by else metric
