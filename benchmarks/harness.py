@@ -25,16 +25,20 @@ def show(seconds):
 
 
 def best_times(calls, seconds):
-    """Each call's best time over at least three interleaved rounds."""
-    best, repeats = dict.fromkeys(calls, float("inf")), dict.fromkeys(calls, 1)
+    """Each call's best time over at least three interleaved rounds.
+
+    A turn outlasts the spinning of threads that the last contender may have left behind.
+    """
+    best = dict.fromkeys(calls, float("inf"))
     rounds, end = 0, time.perf_counter() + seconds
     while rounds < 3 or time.perf_counter() < end:
         for name, call in calls.items():
-            start = time.perf_counter()
-            for _ in range(repeats[name]):
-                call()
-            best[name] = min(best[name], (time.perf_counter() - start) / repeats[name])
-            repeats[name] = max(1, int(0.02 / best[name]))
+            turn = time.perf_counter()
+            while time.perf_counter() - turn < (0.2 if best[name] > 1e-3 else 0.02):
+                repeats, start = max(1, int(1e-3 / best[name])), time.perf_counter()
+                for _ in range(repeats):
+                    call()
+                best[name] = min(best[name], (time.perf_counter() - start) / repeats)
         rounds += 1
     return best
 

@@ -1,5 +1,6 @@
 """What the library asks of its process: imports, memory, cores and instruction sets."""
 
+import gc
 import os
 import platform
 import re
@@ -132,3 +133,8 @@ def test_a_batch_takes_under_16_megabytes_extra(make):
     suite.update(column[:9], column[:9])  # whatever the column's library sets up at first use
     assert extra_megabytes(lambda: suite.update(column, column, w=column)) < 16
     assert suite.count > 0.99 * ROWS
+
+
+@pytest.mark.parametrize("accumulator", [rs.MedianAE(), rs.Rolling(rs.MedianAE(), 3)], ids=repr)
+def test_the_cycle_collector_cannot_free_a_layout_before_its_sketches(accumulator):
+    assert not gc.is_tracked(accumulator._store)

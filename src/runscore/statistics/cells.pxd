@@ -11,4 +11,5 @@ cdef bint merge(Plan* plan, double* cell, double* other) noexcept nogil
 cdef bint assign(Plan* plan, double* cell, double* other) noexcept nogil
 cdef void scale(Plan* plan, double* cell, double factor, int exponent) noexcept nogil
 cdef void clear(Plan* plan, double* cell) noexcept nogil
+cdef void load_quantiles(Plan* plan, double* cell, double* registers) noexcept nogil
 cdef void read(Plan* plan, double* cell, double* registers, double* out) noexcept nogil

@@ -303,10 +303,23 @@ def _quantile(
     return value
 
 
-def read(plan: pointer[Plan], cell: p_double, registers: p_double, out: p_double) -> void:
-    """Write the cell's number of rows, then the value of each formula."""
+def load_quantiles(plan: pointer[Plan], cell: p_double, registers: p_double) -> void:
     scan = cython.declare(Scan)
     memset(cython.address(scan), 0, cython.sizeof(Scan))
+    for i in range(plan.load_count):
+        load = plan.loads + i
+        if load.kind == Kind.SKETCH:
+            held, q = (
+                sketch_at(cell + 1 + load.lane * plan.lane_width + load.at)[0],
+                registers[load.quantile],
+            )
+            registers[load.out] = _quantile(cython.address(scan), held, load.dropped_bits, q)
+
+
+def read(plan: pointer[Plan], cell: p_double, registers: p_double, out: p_double) -> void:
+    """Write the cell's number of rows, then the value of each formula."""
+    if plan.sketched:
+        load_quantiles(plan, cell, registers)
     for i in range(plan.load_count):
         load = plan.loads + i
         lane = cell + 1 + load.lane * plan.lane_width
@@ -316,11 +329,6 @@ def read(plan: pointer[Plan], cell: p_double, registers: p_double, out: p_double
             registers[load.out] = lane[load.at]
         elif load.kind == Kind.LARGEST:
             registers[load.out] = lane[load.at] if lane[COUNT] else NAN
-        else:
-            held = sketch_at(lane + load.at)[0]
-            registers[load.out] = _quantile(
-                cython.address(scan), held, load.dropped_bits, registers[load.quantile]
-            )
     if plan.formulas.length:
         loops.run_once(plan.formulas.steps, plan.formulas.length, registers)
     out[0] = cell[0]

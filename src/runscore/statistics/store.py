@@ -33,6 +33,8 @@ DEEPEST_STAGE = cython.declare(Py_ssize_t, 256)
 MOST_SCATTER_PARTS = cython.declare(Py_ssize_t, 16)
 
 
+# Kept from the cycle collector, which could clear the layout that a table needs to free itself.
+@cython.no_gc
 @cython.cclass
 class Store:
     """What every store does. A slot that was never used is empty."""
@@ -99,6 +101,7 @@ class Store:
         raise NotImplementedError
 
 
+@cython.no_gc
 @cython.cclass
 class Table(Store):
     """A cell in each slot."""

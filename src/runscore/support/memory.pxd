@@ -2,7 +2,6 @@ cimport cython
 from libc.stdint cimport int64_t
 
 @cython.final
-@cython.no_gc
 cdef class Buffer:
     cdef char* data
     cdef Py_ssize_t item_size, capacity
