@@ -57,8 +57,8 @@ def renumber(codes: Any, numbers: list[int]) -> Any:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _integer(source: pointer[Source], row: Py_ssize_t) -> uint64_t:
-    if source.width == 4:
+def _integer(source: pointer[Source], width: Py_ssize_t, row: Py_ssize_t) -> uint64_t:
+    if width == 4:
         return cython.cast(pointer[int32_t], source.buffers[1])[row]
     return cython.cast(pointer[uint64_t], source.buffers[1])[row]
 
@@ -138,7 +138,9 @@ def _number(numbering: pointer[Numbering], source: pointer[Source], row: Py_ssiz
     item = Distinct(row=row, text=cython.NULL, length=0)
     known = numbering.index.size
     if source.layout == INTEGERS:
-        number = index.intern(cython.address(numbering.index), 0, _integer(source, row))
+        number = index.intern(
+            cython.address(numbering.index), 0, _integer(source, source.width, row)
+        )
     else:
         _find_text(source, row, cython.address(item))
         number = _number_text(numbering, cython.address(item))
@@ -154,6 +156,29 @@ def _number(numbering: pointer[Numbering], source: pointer[Source], row: Py_ssiz
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _number_known(
+    source: pointer[Source],
+    width: Py_ssize_t,
+    start: Py_ssize_t,
+    stop: Py_ssize_t,
+    nearby: p_int,
+    lowest: uint64_t,
+    span: uint64_t,
+    codes: p_int,
+) -> Py_ssize_t:
+    """Number rows up to the first that the table does not have, and return that row."""
+    for row in range(start, stop):
+        known = nearby[min(_integer(source, width, row) - lowest, span)]
+        if not known:
+            return row
+        codes[row] = known - 1
+    return stop
+
+
+@cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
 def _number_part(argument: p_void, part: Py_ssize_t) -> bint:
@@ -164,19 +189,21 @@ def _number_part(argument: p_void, part: Py_ssize_t) -> bint:
     # Integers near the first are looked up directly, by a table of their numbers plus one.
     span: uint64_t = min(stop - start, 1 << 21) if source.layout == INTEGERS and start < stop else 0
     nearby = cython.cast(p_int, calloc(span + 1, 4))
-    lowest: uint64_t = _integer(cython.address(source), start) - span // 2 if span else 0
+    lowest: uint64_t = (
+        _integer(cython.address(source), source.width, start) - span // 2 if span else 0
+    )
     number: Py_ssize_t = 0 if nearby else -1
-    for row in range(start, stop if nearby else start):
-        place: uint64_t = min(_integer(cython.address(source), row) - lowest, span) if span else 0
-        if not nearby[place]:
-            number = _number(cython.address(numbering), cython.address(source), row)
-            if number < 0:
-                break
-            codes[row] = number
-            if place < span:
-                nearby[place] = number + 1
-        else:
-            codes[row] = nearby[place] - 1
+    row = start
+    while row < stop and number >= 0:
+        if span and source.width == 8:
+            row = _number_known(cython.address(source), 8, row, stop, nearby, lowest, span, codes)
+        elif span:
+            row = _number_known(cython.address(source), 4, row, stop, nearby, lowest, span, codes)
+        if row < stop:
+            codes[row] = number = _number(cython.address(numbering), cython.address(source), row)
+            if span and _integer(cython.address(source), source.width, row) - lowest < span:
+                nearby[_integer(cython.address(source), source.width, row) - lowest] = number + 1
+            row += 1
     free(nearby)
     job.parts[part] = numbering
     return number >= 0

@@ -94,7 +94,7 @@ cdef struct Sketch:
 cdef struct Stages:     # where rows wait for their slot's cell
     double* rows        # for each slot, `span` words: `depth` rows of `columns`, and padding
     Py_ssize_t slots, span, depth, columns
-    unsigned short* filled
+    double** ends       # where each slot's next row goes
     double* cells
     Workspace* space
 

@@ -2,7 +2,7 @@
 
 import cython
 from cython import Py_ssize_t, bint, p_double, p_int, p_void, pointer
-from cython.cimports.libc.stdlib import calloc, free
+from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.runscore.statistics import cells, summaries
 from cython.cimports.runscore.statistics.definitions import AHEAD, BLOCK, Job, Stages, Workspace
 from cython.cimports.runscore.support.structs import prefetch
@@ -62,8 +62,8 @@ def _add_run(space: pointer[Workspace], cell: p_double, n: Py_ssize_t) -> bint:
 @cython.exceptval(check=False)
 def _flush(stages: pointer[Stages], slot: Py_ssize_t, columns: Py_ssize_t) -> bint:
     """Add a slot's staged rows, which lie row after row."""
-    space, n, stage = stages.space, stages.filled[slot], stages.rows + slot * stages.span
-    stages.filled[slot] = 0
+    space, stage = stages.space, stages.rows + slot * stages.span
+    n, stages.ends[slot] = (stages.ends[slot] - stage) // columns, stage
     space.columns[space.plan.lanes * space.plan.inputs] = cython.NULL
     for number in range(columns):
         column = space.columns[number] = space.converted + number * space.stride
@@ -93,23 +93,24 @@ def _stage(
     columns: Py_ssize_t,
 ) -> bint:
     enough_memory: bint = True
-    first, second, filled, rows = space.columns[0], space.columns[1], stages.filled, stages.rows
-    span, depth, width = stages.span, stages.depth, space.plan.width
+    first, second, ends, rows = space.columns[0], space.columns[1], stages.ends, stages.rows
+    span, full, width = stages.span, stages.depth * columns, space.plan.width
     uncached = n - AHEAD if stages.slots > MOST_CACHED_SLOTS else 0
+    following: Py_ssize_t = slots[0]
     for i in range(n):
         if i < uncached:
             coming: Py_ssize_t = slots[i + AHEAD]
-            prefetch(rows + coming * span + filled[coming] * columns)
-            if filled[coming] + 1 == depth:
-                _fetch_ahead(rows + coming * span, depth * columns)
+            prefetch(ends[coming])
+            if ends[coming] + columns == rows + coming * span + full:
+                _fetch_ahead(rows + coming * span, full)
                 _fetch_ahead(stages.cells + coming * width, width)
-        slot: Py_ssize_t = slots[i]
-        row = rows + slot * span + filled[slot] * columns
-        row[0], row[1] = first[i], second[i]
+        # All loads come before the stores, which some processors do not let a load overtake.
+        slot, y, p = following, first[i], second[i]
+        row, following = ends[slot], slots[min(i + 1, n - 1)]
+        ends[slot], row[0], row[1] = row + columns, y, p
         for number in range(2, columns):
             row[number] = space.columns[number][i]
-        filled[slot] += 1
-        if filled[slot] == depth:
+        if row + columns == rows + slot * span + full:
             enough_memory &= _flush(stages, slot, columns)
     return enough_memory
 
@@ -144,9 +145,12 @@ def scatter_part(argument: p_void, part: Py_ssize_t) -> bint:
     if part:  # the first writes to the table itself
         stages.cells = job.cells + (part - 1) * stages.slots * plan.width
     stages.space = summaries.open_workspace(plan, stages.depth)
-    stages.filled = cython.cast(cython.p_ushort, calloc(stages.slots if stages.depth else 1, 2))
+    staged = stages.slots if stages.depth else 0
+    stages.ends = cython.cast(cython.pp_double, malloc((staged + 1) * cython.sizeof(p_double)))
     space = summaries.open_workspace(plan, job.rows)
-    enough_memory: bint = space and stages.space and stages.filled
+    enough_memory: bint = space and stages.space and stages.ends
+    for slot in range(staged if enough_memory else 0):
+        stages.ends[slot] = stages.rows + slot * stages.span
 
     start, stop = part * job.part_rows, min(job.rows, (part + 1) * job.part_rows)
     while start < stop and enough_memory:
@@ -162,11 +166,11 @@ def scatter_part(argument: p_void, part: Py_ssize_t) -> bint:
         else:
             enough_memory = _scatter(cython.address(stages), space, slots, n)
         start += n
-    for slot in range(stages.slots if stages.depth and enough_memory else 0):
-        if stages.filled[slot]:
+    for slot in range(staged if enough_memory else 0):
+        if stages.ends[slot] > stages.rows + slot * stages.span:
             enough_memory &= _flush(cython.address(stages), slot, stages.columns)
 
     free(space)
     free(stages.space)
-    free(stages.filled)
+    free(stages.ends)
     return enough_memory
