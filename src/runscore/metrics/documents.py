@@ -20,6 +20,7 @@ FORMAT = "runscore"
 VERSION = 1
 DEEPEST = 16  # levels of settings; the deepest nesting of wrappers around a suite has 8
 _PLAIN = {str, int, bool, type(None)}
+_latest: list[tuple[Any, Any]] = []
 _FIELDS = "format", "version", "accumulator", "outputs", "skipped", "keys", "state"
 
 
@@ -46,8 +47,7 @@ def restore(document: Any, own_kinds: Any = None) -> Any:
     fields = Fields(document, *_FIELDS)
     kinds = KINDS | own_kinds if own_kinds else KINDS
     try:
-        accumulator = decode(fields["accumulator"], kinds)
-        require(hasattr(accumulator, "_blueprint"), "'accumulator' must have a kind and settings")
+        accumulator = _blank(fields["accumulator"], kinds)
         blueprint = accumulator._blueprint
         outputs = fields.integer(
             "outputs", *((0, MOST_OUTPUTS) if blueprint.per_output else (1, 1))
@@ -60,6 +60,18 @@ def restore(document: Any, own_kinds: Any = None) -> Any:
         raise StateError(f"the state is inconsistent: {error}") from None
     require(outputs or not accumulator.count, "there are rows, but no outputs")
     accumulator._skipped = fields.integer("skipped")
+    return accumulator
+
+
+def _blank(encoded: Any, kinds: dict[str, Any]) -> Any:
+    """An empty accumulator. Shards come by the thousand with the same settings: read those once."""
+    for seen, template in _latest:
+        if encoded == seen:
+            return template.fresh()
+    accumulator = decode(encoded, kinds)
+    require(hasattr(accumulator, "_blueprint"), "'accumulator' must have a kind and settings")
+    if not own_kinds(accumulator._spec):  # a user's class may be defined anew
+        _latest[:] = [(encode(accumulator._spec), accumulator.fresh())]
     return accumulator
 
 
