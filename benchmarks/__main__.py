@@ -1,6 +1,8 @@
 import argparse
 import importlib
 import pkgutil
+import subprocess
+import sys
 
 import benchmarks
 from benchmarks import harness
@@ -19,6 +21,10 @@ if __name__ == "__main__":
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(unknown)}")
     harness.only = options.only
-    for section in options.sections or SECTIONS:
-        print(f"\n## {section}\n\n{harness.HEADER}")
-        importlib.import_module(f"benchmarks.{section}").run()
+    if len(options.sections) == 1:
+        print(f"\n## {options.sections[0]}\n\n{harness.HEADER}")
+        importlib.import_module(f"benchmarks.{options.sections[0]}").run()
+    else:  # a process for each, so that none inherits another's heap or threads
+        for section in options.sections or SECTIONS:
+            command = [sys.executable, "-m", "benchmarks", section, "--only", options.only]
+            subprocess.run(command, check=True)

@@ -90,7 +90,7 @@ def race_outputs():
         y, p, _ = (column.reshape(n, 4).squeeze() for column in sample(4 * n))
         outputs = rs.PerOutput(rs.MAE())
         peer = {"NumPy": lambda y=y, p=p, n=n: np.abs(y - p).reshape(n, 4).sum(axis=0)}
-        race(f"PerOutput MAE, {n:,} rows of 4", lambda y=y, p=p, a=outputs: a.update(y, p), peer)
+        race(f"PerOutput MAE, shape ({n:,}, 4)", lambda y=y, p=p, a=outputs: a.update(y, p), peer)
 
 
 def note_state():
