@@ -115,4 +115,5 @@ def _skew_allowance(skewness: Readings, critical: Readings) -> Readings:
     """
     root = np.cbrt(1 - skewness * (critical + skewness / 6))
     reach = 3 * (critical + skewness / 6) / (1 + root + root**2)
-    return np.maximum(reach - critical, 0)
+    allowance: Readings = np.maximum(reach - critical, 0)
+    return allowance
