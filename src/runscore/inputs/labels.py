@@ -6,7 +6,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, p_int, void
-from cython.cimports.cpython.dict import PyDict_GetItem
+from cython.cimports.cpython.dict import PyDict_GetItemWithError
 from cython.cimports.runscore.support.memory import address
 
 NOT_PLAIN = object()
@@ -41,7 +41,7 @@ class Keys:
 
     def slot(self, key: object, limit: Py_ssize_t) -> Py_ssize_t:
         """The key's slot, the next free one if it is new."""
-        found = PyDict_GetItem(self.slots, key)
+        found = PyDict_GetItemWithError(self.slots, key)
         if found:
             return cython.cast(object, found)
         if len(self.labels) >= limit:

@@ -194,7 +194,8 @@ class Table(Store):
 
     @cython.cfunc
     def count(self, slot: Py_ssize_t) -> int64_t:
-        return cython.cast(int64_t, self.cell(slot)[0])
+        # Merges can double a count without end. Capped, two of them still add up safely.
+        return cython.cast(int64_t, min(self.cell(slot)[0], 2.0**61))
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)
