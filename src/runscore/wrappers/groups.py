@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from runscore.inputs.keys import as_key
-from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.blueprint import Blueprint, Level
 from runscore.metrics.engine import Engine
 from runscore.metrics.intake import fit_keys
@@ -61,9 +60,11 @@ class GroupBy(Clocked):
             (key,) = key
         return self._keys.slots.get(key)  # type: ignore[no-any-return]
 
-    def _template(self) -> Accumulator:
-        spec = self._spec.get("metric").having(on_invalid=self.on_invalid)
-        return spec.kind._blank(spec)  # type: ignore[no-any-return]
+    def _timeline(self, action: str) -> Timeline:
+        template = self._template()
+        if not isinstance(template, Timeline):
+            raise ValueError(f"{self._spec} holds no Timeline to {action}")
+        return template
 
     def __getitem__(self, key: Any) -> Any:
         """A copy of one group's accumulator."""
@@ -123,19 +124,15 @@ class GroupBy(Clocked):
 
     def resample(self, every: Every) -> Self:
         """The same groups, each with a timeline of longer buckets."""
-        template = self._template()
-        if not isinstance(template, Timeline):
-            raise ValueError(f"{self._spec} holds no Timeline to resample")
-        coarser = type(self)(template.resample(every), self.names, self.max_groups)
+        coarser = type(self)(
+            self._timeline("resample").resample(every), self.names, self.max_groups
+        )
         coarser._coarsen(self.copy())
         return coarser
 
     def pooled(self) -> Self:
         """The same groups, each with all its timeline's buckets merged."""
-        template = self._template()
-        if not isinstance(template, Timeline):
-            raise ValueError(f"{self._spec} holds no Timeline to pool")
-        pooled = type(self)(template.total(), self.names, self.max_groups)
+        pooled = type(self)(self._timeline("pool").total(), self.names, self.max_groups)
         pooled._gather_buckets(self.copy())
         return pooled
 

@@ -63,16 +63,13 @@ class Timeline(Wrapper):
 
     def total(self) -> Any:
         """All the buckets, merged into one accumulator."""
-        spec = self._spec.get("metric").having(on_invalid=self.on_invalid)
-        total = spec.kind._blank(spec)
+        total = self._template()
         total._gather_buckets(self.copy())
         return total
 
     def resample(self, every: Every) -> Self:
         """A new timeline with longer buckets, each made of whole buckets of this one."""
-        coarser = type(self)(
-            self.metric, every, self.tz, self.max_buckets, on_invalid=self.on_invalid
-        )
+        coarser = type(self)(self._template(), every, self.tz, self.max_buckets)
         coarser._coarsen(self.copy())
         return coarser
 

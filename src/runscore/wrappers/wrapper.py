@@ -37,6 +37,11 @@ class Wrapper(Accumulator):
             raise ValueError(f"{type(self).__name__} cannot hold {inner.spec}: {NESTING}")
         return replace(inner, spec=self._spec, level=self._level, **self._changes(inner))
 
+    def _template(self) -> Accumulator:
+        """An empty copy of what is wrapped, which treats invalid rows as the wrapper does."""
+        spec = self._spec.get("metric").having(on_invalid=self.on_invalid)
+        return spec.kind._blank(spec)  # type: ignore[no-any-return]
+
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
         """How the wrapper's blueprint differs from its template's."""
         raise NotImplementedError
