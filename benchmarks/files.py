@@ -164,7 +164,7 @@ def start_up(label="runscore --help"):
         command = [
             sys.executable,
             "-c",
-            "from runscore.edges.cli.main import main; main()",
+            "from runscore.cli.main import main; main()",
             "--help",
         ]
         best = best_times(

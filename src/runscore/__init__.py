@@ -11,16 +11,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from runscore.edges.state import dumps as dumps
-from runscore.edges.state import load as load
-from runscore.edges.state import loads as loads
-from runscore.edges.state import save as save
+from runscore import migration  # noqa: F401
 from runscore.metrics.accumulator import Accumulator as Accumulator
 from runscore.metrics.accumulator import merge as merge
 from runscore.metrics.catalogue import *  # noqa: F403
+from runscore.metrics.intake import InvalidRow as InvalidRow
 from runscore.metrics.metric import Metric as Metric
 from runscore.metrics.suite import Suite as Suite
 from runscore.statistics.fields import StateError as StateError
+from runscore.storage import dumps as dumps
+from runscore.storage import load as load
+from runscore.storage import loads as loads
+from runscore.storage import save as save
 from runscore.wrappers.groups import GroupBy as GroupBy
 from runscore.wrappers.intervals import Compare as Compare
 from runscore.wrappers.intervals import Comparison as Comparison
@@ -34,33 +36,33 @@ from runscore.wrappers.windows import Rolling as Rolling
 from runscore.wrappers.windows import TimeRolling as TimeRolling
 
 if TYPE_CHECKING:
-    from runscore.edges.monitoring.alerts import Alert as Alert
-    from runscore.edges.monitoring.client import MonitorClient as MonitorClient
-    from runscore.edges.monitoring.monitor import Monitor as Monitor
-    from runscore.edges.reporting.page import report as report
-    from runscore.edges.river import to_river as to_river
-    from runscore.edges.rules import check as check
-    from runscore.edges.scoring.score import score as score
+    from runscore.integrations.river import to_river as to_river
+    from runscore.monitoring.alerts import Alert as Alert
+    from runscore.monitoring.client import MonitorClient as MonitorClient
+    from runscore.monitoring.monitor import Monitor as Monitor
+    from runscore.reporting.page import report as report
+    from runscore.rules.checking import check as check
+    from runscore.sources.score import score as score
 
 # Imported at first use, so that `import runscore` loads NumPy and nothing else heavy.
-_EDGES = {
+_LAZY = {
     "Alert": "monitoring.alerts",
     "MonitorClient": "monitoring.client",
     "Monitor": "monitoring.monitor",
     "report": "reporting.page",
-    "to_river": "river",
-    "check": "rules",
-    "score": "scoring.score",
+    "to_river": "integrations.river",
+    "check": "rules.checking",
+    "score": "sources.score",
 }
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_EDGES]
+    return [*globals(), *_LAZY]
 
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _EDGES:
+        if name not in _LAZY:
             raise AttributeError(f"module 'runscore' has no attribute {name!r}")
-        return getattr(import_module(f"runscore.edges.{_EDGES[name]}"), name)
+        return getattr(import_module(f"runscore.{_LAZY[name]}"), name)

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from runscore.edges.monitoring.alerts import STATES, Alert
-from runscore.edges.reporting.series import LONGEST_TEXT, frozen, key_parts, series_of
 from runscore.metrics.settings import checked
 from runscore.metrics.snapshot import Snapshot
+from runscore.monitoring.alerts import STATES, Alert
+from runscore.reporting.series import LONGEST_TEXT, frozen, key_parts, series_of
 from runscore.support.extras import require_extra
 from runscore.wrappers.wrapper import require_within
 

@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from runscore.edges.state import dumps, loads
 from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.suite import Suite
+from runscore.storage import dumps, loads
 from runscore.wrappers.groups import GroupBy
 
 __all__ = ["check"]

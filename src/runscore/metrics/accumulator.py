@@ -160,7 +160,7 @@ class Accumulator(Engine, metaclass=Declared):
 
     def _repr_html_(self) -> Any:
         # Notebooks look for this method here. The drawing is an edge's, found only when they ask.
-        return import_module("runscore.edges.reporting.notebook").as_html(self)
+        return import_module("runscore.reporting.notebook").as_html(self)
 
     def __copy__(self) -> Self:
         return self.copy()

@@ -1,0 +1,44 @@
+"""`runscore demo`: the library at work on real data that river ships inside its package."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the report here, and not to a new file in the temporary folder.",
+)
+def demo(report: Path | None) -> None:
+    """Score a model as it learns, then monitor one whose labels come late."""
+    from rich.console import Console
+
+    from runscore.cli import demo_learning, demo_monitoring
+    from runscore.reporting import page
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.rule("1. Scoring a model as it learns")
+    demo_learning.show(console)
+    console.print()
+    console.rule("2. Monitoring with late labels")
+    history = demo_monitoring.show(console)
+    try:
+        page.require_libraries()
+    except ModuleNotFoundError as error:
+        if report:
+            raise
+        console.print(f"\nNo report was written, since {error}", soft_wrap=True)
+        return
+    report = report or _new_file()
+    page.report(history, report, title="Water flow forecasts, on data from Tecnojest s.r.l.")
+    console.print(f"\nThe report is at {report.absolute().as_uri()}", soft_wrap=True)
+
+
+def _new_file() -> Path:
+    with tempfile.NamedTemporaryFile(prefix="runscore-demo-", suffix=".html", delete=False) as file:
+        return Path(file.name)

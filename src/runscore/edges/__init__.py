@@ -1,1 +1,0 @@
-"""Where accumulators meet the outside: files, other libraries, services and the shell."""

@@ -1,0 +1,1 @@
+"""Accumulators in the forms that other libraries ask for."""

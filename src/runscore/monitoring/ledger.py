@@ -1,0 +1,222 @@
+"""The ids that a monitor holds, to be found by id and to leave in order of time.
+
+Entries are numbered by slots from 1; 0 means none. Only `widen` runs Python code, so the GIL
+makes every other method atomic.
+"""
+
+import secrets
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, p_int, pointer, void
+from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.runscore.monitoring.ledger import FREE, MATCHED, Bin, Entry
+from cython.cimports.runscore.support.memory import Buffer, address
+
+_LOOK_AHEAD = cython.declare(cython.int, 32)
+ENTRY = np.dtype(
+    [
+        *[("time", "i8"), ("serial", "i8"), ("value", "f8"), ("weight", "f8")],
+        *[("tag", "u4"), ("side", "intc"), ("before", "intc"), ("after", "intc")],
+    ]
+)
+
+
+@cython.cclass
+class Queue:
+    """Entries by time: a linked list of those that came in order, and a heap of the others."""
+
+    def __init__(self, entries: Buffer) -> None:
+        self.entries, self.heap = entries, Buffer(cython.sizeof(cython.int))
+        self.head = self.tail = self.heaped = self.size = 0
+
+    def entry(self, slot: cython.int) -> pointer[Entry]:
+        return cython.cast(pointer[Entry], self.entries.data) + slot
+
+    def earlier(self, slot: cython.int, other: cython.int) -> bint:
+        a, b = self.entry(slot), self.entry(other)
+        return a.time < b.time or (a.time == b.time and a.serial < b.serial)
+
+    def first(self) -> cython.int:
+        if not self.heaped:
+            return self.head
+        top = cython.cast(p_int, self.heap.data)[1]
+        return self.head if self.head and self.earlier(self.head, top) else top
+
+    def push(self, slot: cython.int) -> cython.int:
+        entry = self.entry(slot)
+        if self.tail and entry.time < self.entry(self.tail).time:
+            self.heap.at(self.heaped + 1)
+            self.heaped += 1
+            entry.before = -1
+            self.sift(slot, self.heaped)
+        else:
+            entry.before, entry.after = self.tail, 0
+            self.entry(self.tail).after = slot
+            self.head, self.tail = self.head or slot, slot
+        self.size += 1
+        return 0
+
+    def remove(self, slot: cython.int) -> void:
+        before, after = self.entry(slot).before, self.entry(slot).after
+        self.size -= 1
+        if before < 0:
+            last = cython.cast(p_int, self.heap.data)[self.heaped]
+            self.heaped -= 1
+            if last != slot:
+                self.sift(last, after)
+            return
+        self.entry(before).after, self.entry(after).before = after, before
+        if not before:
+            self.head = after
+        if not after:
+            self.tail = before
+
+    def sift(self, slot: cython.int, place: cython.int) -> void:
+        """Fill a hole in the heap with an entry, moving the hole to where that belongs."""
+        heap = cython.cast(p_int, self.heap.data)
+        step: cython.int
+        while True:
+            step = 2 * place
+            if step < self.heaped and self.earlier(heap[step + 1], heap[step]):
+                step += 1
+            if place > 1 and self.earlier(slot, heap[place // 2]):
+                step = place // 2
+            elif step > self.heaped or self.earlier(slot, heap[step]):
+                break
+            heap[place], self.entry(heap[step]).after = heap[step], place
+            place = step
+        heap[place], self.entry(slot).after = slot, place
+
+
+@cython.cclass
+class Ledger:
+    """Rows that wait for their other half, and the ids of pairs already made.
+
+    The index is a table with linear probing. A dict would need an object for each slot number,
+    and would stop now and then to rebuild itself, since ids never cease to come and go.
+    """
+
+    def __cinit__(self) -> None:
+        self.entries = Buffer(cython.sizeof(Entry))
+        self.pending, self.matched = Queue(self.entries), Queue(self.entries)
+        self.ids: list[Any] = [None]
+        self.keys: list[Any] = [None]
+        self.vectors: list[Any] = [None]  # for the rows that hold more than one number
+        self.salt, self.mask, self.serial, self.free = secrets.randbits(64) | 1, 7, 0, 0
+        self.bins: pointer[Bin] = cython.NULL
+        self.warmed = self.warmth = 0  # the sum is kept only so that the fetches are not elided
+        self.entries.at(0)
+        self.widen()
+
+    def entry(self, slot: cython.int) -> pointer[Entry]:
+        """The entry's address, which holds until the next `add`."""
+        return cython.cast(pointer[Entry], self.entries.data) + slot
+
+    def tag(self, id: object) -> uint32_t:
+        mixed: uint64_t = cython.cast(uint64_t, hash(id)) * self.salt
+        return ((mixed ^ (mixed >> 32)) * self.salt) >> 32
+
+    def find(self, id: object, tag: uint32_t) -> cython.int:
+        bins = self.bins
+        place: uint32_t = tag & self.mask
+        while bins[place].slot:
+            if bins[place].tag == tag and self.ids[bins[place].slot] == id:
+                return bins[place].slot
+            place = (place + 1) & self.mask
+        return 0
+
+    def add(self, id: object, tag: uint32_t, side: cython.int, time: int64_t) -> cython.int:
+        if not self.free:
+            self.entries.at(len(self.ids))
+            self.vectors.append(None)
+            self.keys.append(None)
+            self.ids.append(None)
+            self.free = len(self.ids) - 1
+        slot = self.free
+        entry = self.entry(slot)
+        self.free, entry.tag, self.ids[slot] = entry.after, tag, id
+        self.place(Bin(tag=tag, slot=slot))
+        self.move(slot, side, time)
+        return slot
+
+    def move(self, slot: cython.int, side: cython.int, time: int64_t) -> cython.int:
+        """Give an entry another side or time, and empty it."""
+        entry = self.entry(slot)
+        if entry.side == MATCHED:
+            self.matched.remove(slot)
+        elif entry.side != FREE:
+            self.pending.remove(slot)
+            self.keys[slot] = self.vectors[slot] = None
+        self.serial += 1
+        entry.side, entry.time, entry.serial = side, time, self.serial
+        if side == MATCHED:
+            return self.matched.push(slot)
+        return 0 if side == FREE else self.pending.push(slot)
+
+    def drop(self, slot: cython.int) -> cython.int:
+        self.move(slot, FREE, 0)
+        entry, bins = self.entry(slot), self.bins
+        entry.after, self.free, self.ids[slot] = self.free, slot, None
+        hole: uint32_t = entry.tag & self.mask
+        while bins[hole].slot != slot:
+            hole = (hole + 1) & self.mask
+        # Pull back each later bin whose search would otherwise stop at the hole.
+        place: uint32_t = (hole + 1) & self.mask
+        while bins[place].slot:
+            if (place - bins[place].tag) & self.mask >= (place - hole) & self.mask:
+                bins[hole], hole = bins[place], place
+            place = (place + 1) & self.mask
+        bins[hole].slot = 0
+        return 0
+
+    def place(self, bin: Bin) -> void:
+        bins = self.bins
+        place: uint32_t = bin.tag & self.mask
+        while bins[place].slot:
+            place = (place + 1) & self.mask
+        bins[place] = bin
+
+    def warm(self, ids: list) -> cython.int:  # type: ignore[type-arg]
+        """Fetch the bins of ids that are about to be looked up, so that cache misses overlap."""
+        for id in ids:
+            if type(id) is str or type(id) is int:
+                self.warmth += self.bins[self.tag(id) & self.mask].tag
+        return 0
+
+    def drop_first(self, queue: Queue) -> cython.int:
+        """Drop the oldest entry. Now and then, first fetch the bins of the next ones to go.
+
+        Their cache misses then overlap, where each would otherwise be waited for alone.
+        """
+        self.warmed -= 1
+        slot = queue.head if self.warmed < 0 else 0
+        while slot and self.warmed < _LOOK_AHEAD:
+            self.warmth += self.bins[self.entry(slot).tag & self.mask].tag
+            slot, self.warmed = self.entry(slot).after, self.warmed + 1
+        self.warmed = max(0, self.warmed)
+        return self.drop(queue.first())
+
+    def is_crowded(self) -> bint:
+        """Whether `widen` must come before the next `add`."""
+        return 3 * (self.pending.size + self.matched.size) > self.mask
+
+    def widen(self) -> cython.int:
+        """Double the index. Other threads may run first, while NumPy allocates."""
+        size: Py_ssize_t = self.mask + 1
+        # NumPy asks for huge pages, which halve the cost of a look-up at random.
+        index = np.zeros(2 * size * cython.sizeof(Bin), np.uint8)
+        if size == self.mask + 1:
+            old, bins = self.bins, cython.cast(pointer[Bin], address(index))
+            self.bins, self.mask = bins, 2 * size - 1
+            for place in range(size if old else 0):
+                if old[place].slot:
+                    self.place(old[place])
+            self.index = index
+        return 0
+
+    def export(self) -> tuple[bytes, list[Any], list[Any], list[Any]]:
+        """Copies of the entries, laid out as `ENTRY`, and of their ids, keys and vectors."""
+        entries = self.entries.data[: len(self.ids) * cython.sizeof(Entry)]
+        return entries, self.ids[:], self.keys[:], self.vectors[:]

@@ -1,0 +1,1 @@
+"""Rules such as `rmse<3`, for gates and alerts."""

@@ -1,0 +1,98 @@
+"""Dask and Spark: each partition is scored where it lies, and the states merge as a tree.
+
+A task starts from an empty accumulator and changes none of its inputs, so one that is run again
+gives the same state, which the scheduler uses once.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from runscore.metrics.accumulator import merge
+from runscore.sources.job import Job
+from runscore.sources.tables import pieces_of_batches, score_table
+from runscore.support.extras import require_extra
+
+BRANCHES = 16
+_SPARK_STATES = "part long, state binary"
+
+
+def _wanted(frame: Any, job: Job) -> dict[Any, Any]:
+    if job.template._blueprint.ordered:
+        raise ValueError(
+            f"{job.template._spec} depends on the order of rows, which a cluster does not keep: "
+            "use TimeRolling, Timeline, or Decayed with a timedelta"
+        )
+    return job.columns.find(list(frame.columns), "the data frame")
+
+
+def score_dask(frame: Any, job: Job) -> Any:
+    delayed = require_extra("dask", "dask").delayed
+    narrow = frame[list(dict.fromkeys(_wanted(frame, job).values()))]
+    # Unlike a delayed call on each partition, this is fused with the task that reads it.
+    states = narrow.map_partitions(
+        partial(_score_dask_partition, job), meta=(None, object), enforce_metadata=False
+    ).to_delayed()
+    while len(states) > 1:
+        starts = range(0, len(states), BRANCHES)
+        states = [delayed(merge)(states[start : start + BRANCHES]) for start in starts]
+    return states[0].compute()
+
+
+def _score_dask_partition(job: Job, partition: Any, partition_info: Any = None) -> Any:
+    return score_table(partition, job, f"partition {partition_info['number']}")
+
+
+def score_spark(frame: Any, job: Job) -> Any:
+    require_extra("pyarrow", "spark")
+    from pyspark import cloudpickle
+    from pyspark.errors import PythonException
+
+    found = _wanted(frame, job)
+    quoted = [f"`{name.replace('`', '``')}`" for name in found.values()]
+    names = {name: f"column_{i}" for i, name in enumerate(found)}
+    narrow = frame.select(*quoted).toDF(*names.values())
+    states = narrow.mapInArrow(partial(_score_spark_partition, job, names), _SPARK_STATES)
+    # With no number of partitions given, Spark sizes this level of the tree by the states' bytes.
+    branches = states.repartition("part").sortWithinPartitions("part")
+    try:
+        merged = branches.mapInArrow(_merge_spark_states, _SPARK_STATES).collect()
+    except PythonException as error:
+        if ours := re.search(r"(Value|Type)Error: (partition \d+, row.*)", str(error)):
+            raise (ValueError if ours[1] == "Value" else TypeError)(ours[2]) from error
+        raise
+    return merge(chain([job.template], (cloudpickle.loads(state) for _, state in merged)))
+
+
+def _score_spark_partition(job: Job, names: dict[Any, str], batches: Any) -> Iterator[Any]:
+    accumulator = job.template.fresh()
+    for piece in pieces_of_batches(batches, names, f"partition {_task_number()}"):
+        job.feed(accumulator, piece)
+    yield _as_spark_row(accumulator)
+
+
+def _merge_spark_states(batches: Any) -> Iterator[Any]:
+    from pyspark import cloudpickle
+
+    states = (cloudpickle.loads(state.as_py()) for batch in batches for state in batch["state"])
+    for first in states:
+        yield _as_spark_row(merge(chain([first], states)))
+
+
+def _as_spark_row(accumulator: Any) -> Any:
+    import pyarrow as pa
+    from pyspark import cloudpickle
+
+    state = cloudpickle.dumps(accumulator)  # type: ignore[no-untyped-call]
+    return pa.record_batch({"part": [_task_number()], "state": [state]})
+
+
+def _task_number() -> int:
+    from pyspark import TaskContext
+
+    context = TaskContext.get()
+    return context.partitionId() if context else 0

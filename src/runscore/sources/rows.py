@@ -1,0 +1,19 @@
+"""The standard library's CSV reader, with a limit on a cell's size that is ours alone.
+
+`csv.field_size_limit` is one setting for the whole program. It is kept in the state of the module
+`_csv`, so a second instance of that module has its own.
+"""
+
+import _csv
+from importlib.util import module_from_spec
+from typing import Any
+
+from runscore.sources.blocks import LONGEST_ROW
+
+_spec: Any = _csv.__spec__
+_own = module_from_spec(_spec)
+_spec.loader.exec_module(_own)
+_own.field_size_limit(LONGEST_ROW)
+
+read_rows = _own.reader
+MalformedRow: type[Exception] = _own.Error

@@ -1,0 +1,71 @@
+"""Data frames, Arrow tables, datasets and streams, in pieces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+from runscore.inputs.numbers import library_of
+from runscore.sources.job import PIECE_ROWS, Job, Piece
+from runscore.support.extras import require_extra
+
+FRAME_ROWS = 1 << 21  # rows that are in memory already need no small pieces
+
+
+def score_table(source: Any, job: Job, origin: str = "the table") -> Any:
+    accumulator = job.template.fresh()
+    for piece in _pieces(source, job, origin):
+        job.feed(accumulator, piece)
+    return accumulator
+
+
+def _pieces(source: Any, job: Job, origin: str) -> Iterator[Piece]:
+    library = library_of(source)
+    if library == "polars" and hasattr(source, "collect_batches"):
+        found = job.columns.find(source.collect_schema().names(), origin)
+        query = source.select(_distinct(found))
+        return pieces_of_batches(query.collect_batches(chunk_size=PIECE_ROWS), found, origin)
+    if library and hasattr(source, "columns"):
+        header = source.column_names if library == "pyarrow" else list(source.columns)
+        found, rows = job.columns.find(header, origin), getattr(source, "iloc", source)
+        slices = (rows[start : start + FRAME_ROWS] for start in range(0, len(source), FRAME_ROWS))
+        return pieces_of_batches(slices, found, origin)
+    if library == "pyarrow" and hasattr(source, "scanner"):
+        return _pieces_of_dataset(source, job)
+    if library == "pyarrow" and hasattr(source, "scan_batches"):
+        source = source.to_reader()
+    if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype"):  # not one column
+        stream = require_extra("pyarrow", "files").RecordBatchReader.from_stream(source)
+        return pieces_of_batches(stream, job.columns.find(stream.schema.names, origin), origin)
+    raise TypeError(
+        "score takes paths, a data frame, or an Arrow table, dataset or stream, "
+        f"not a {type(source).__name__}"
+    )
+
+
+def _distinct(found: dict[Any, Any]) -> list[Any]:
+    return list(dict.fromkeys(found.values()))
+
+
+def _pieces_of_dataset(dataset: Any, job: Job) -> Iterator[Piece]:
+    found = job.columns.find(dataset.schema.names, "the dataset")
+    scanner = dataset.scanner(
+        columns=_distinct(found), batch_size=PIECE_ROWS, batch_readahead=2, fragment_readahead=1
+    )
+    by_file = groupby(
+        scanner.scan_batches(), lambda tagged: getattr(tagged.fragment, "path", "the dataset")
+    )
+    for origin, batches in by_file:
+        yield from pieces_of_batches((tagged.record_batch for tagged in batches), found, origin)
+
+
+def pieces_of_batches(
+    batches: Iterable[Any], found: dict[Any, Any], origin: str
+) -> Iterator[Piece]:
+    """`found` has each wanted name as the batches spell it. Rows count from 0, as in `update`."""
+    start = 0
+    for batch in filter(len, batches):
+        columns = {name: batch[spelled] for name, spelled in found.items()}
+        yield Piece(columns, f"{origin}, row", range(start, start + len(batch)))
+        start += len(batch)

@@ -1,0 +1,342 @@
+"""The commands `score`, `merge`, `show` and `metrics`, and the syntax of their options."""
+
+import csv
+import io
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.console import Console
+
+import runscore as rs
+from runscore.cli.durations import parse_duration, parse_every
+from runscore.cli.main import main
+from runscore.cli.metrics import parse_metrics
+from runscore.cli.output import as_table
+from runscore.metrics.catalogue import CATALOGUE
+
+COMMAND = [sys.executable, "-c", "from runscore.cli.main import main; main()"]
+HEADER = "t,region,store,y_true,y_pred,new\n"
+FIRST = "2026-01-31T23:30Z,north,007,1,2,1\n2026-01-05,north,b,5,2,4\n"
+SECOND = "2026-02-02,south,c,9,9,9\n2026-02-03,north,007,4,8,3\n"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, rows in {"a.csv": FIRST, "b.csv": SECOND, "all.csv": FIRST + SECOND}.items():
+        Path(name).write_text(HEADER + rows)
+
+
+def run(line, status=0, input=None):
+    result = CliRunner().invoke(main, line.split(), input, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def document(line, **options):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not strict JSON")
+
+    return json.loads(run(f"{line} --json", **options).stdout, parse_constant=refuse)
+
+
+def test_plain_output():
+    assert run("score a.csv b.csv --metrics mae,mbe").stdout == "count\tmae\tmbe\n4\t2.0\t-0.5\n"
+
+
+def test_json_with_groups_and_times():
+    line = "score - --metrics mae --by region --time t --every month --tz Europe/Paris"
+    assert document(line, input=HEADER + FIRST) == {
+        "count": 2,
+        "skipped": 0,
+        "total": {"count": 2, "mae": 2},
+        "groups": [
+            {"region": "north", "time": "2026-01-01T00:00:00+01:00", "count": 1, "mae": 3},
+            {"region": "north", "time": "2026-02-01T00:00:00+01:00", "count": 1, "mae": 1},
+        ],
+    }
+
+
+def test_json_is_strict():
+    total = document("score - --metrics r2,mape", input="y_true,y_pred\n0,1\n")["total"]
+    assert total == {"count": 1, "r2": None, "mape": "inf"}
+
+
+def test_skipped_rows_are_told_in_every_form():
+    rows = "y_true;y_pred\n1,5;2\nx;2\n"
+    assert document("score - --skip-invalid --decimal ,", input=rows)["skipped"] == 1
+    assert "skipped: 1" in run("score - --skip-invalid --decimal , --csv", input=rows).stderr
+
+
+def test_intervals_and_comparison():
+    rows = "y_true,y_pred,new,day\n" + "".join(
+        f"0,{5 + i % 7},{i % 3},{i % 50}\n" for i in range(999)
+    )
+    total = document("score - --metrics mae --interval --block day", input=rows)["total"]
+    assert total["mae.low"] < total["mae"] < total["mae.high"]
+    both = "score - --metrics mae --y-pred new --y-pred y_pred --require mae.difference."
+    assert document(f"{both}high<0", input=rows)["total"]["mae.better"] == "a"
+    run(f"{both}low>0", 3, rows)
+
+
+def test_merged_shards_equal_the_whole():
+    fine = "--metrics mae,max_error --by region --by store --time t --every day"
+    run(f"score a.csv {fine} --save a.json")
+    run(f"score b.csv {fine} --save b.json")
+    assert document("merge a.json b.json --save ab.json") == document(f"score all.csv {fine}")
+    coarse = document("score all.csv --metrics mae,max_error --by region --time t --every month")
+    assert document("show ab.json --by region --every month") == coarse
+    assert document("merge [ab].json --by region --every month") == coarse
+    assert document("show -", input=Path("ab.json").read_text())["count"] == 4
+
+
+def test_a_running_total_grows_only_on_success():
+    run("score a.csv --save total.json")
+    run("score b.csv --save b.json")
+    assert (
+        "not written" in run("merge total.json b.json --save total.json --require mae<1", 3).stderr
+    )
+    run("merge total.json b.json --save total.json")
+    assert rs.load("total.json").count == 4
+
+
+def test_a_monitors_state_merges_with_its_pending_rows():
+    first, second = (rs.Monitor(rs.MAE(), timedelta(days=1)) for _ in range(2))
+    first.log_prediction("a", 1.0)
+    second.log_label("a", 4.0)
+    rs.save(first, "first.json")
+    rs.save(second, "second.json")
+    assert document("merge first.json second.json --save both.json")["total"]["mae"] == 3
+    assert isinstance(rs.load("both.json"), rs.Monitor)
+    run("merge first.json --require count==0")
+
+
+def test_gates():
+    run("score all.csv --by store --save old.json --require mae<=2 --require count==4")
+    failed = run("score all.csv --by store --require-each mae<2.6 --json", 3)
+    assert json.loads(failed.stdout)["count"] == 4
+    assert failed.stderr == "mae<2.6 failed for 'b': mae is 3 (1 row)\n"
+    run("show old.json --require-each mae<2.6 --min-count 2")
+    run("show old.json --require-each r2<9", 3)
+    run("score all.csv --y-pred new --baseline old.json --require mae<=0.5*baseline")
+    run("score all.csv --baseline old.json --require mae<=0.99*baseline", 3)
+
+
+def test_report():
+    run("score all.csv --by store --save s.json --report scored.html")
+    run("show s.json --report shown.html")
+    assert "007" in Path("scored.html").read_text()
+    assert "007" in Path("shown.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("score a.csv nothing.csv --save s.json", 1, "nothing.csv: No such file"),
+        ("score a.csv --y-true store --save s.json", 1, "a.csv, line 3: column 'store' is 'b'"),
+        ("score a.csv --weight w", 1, "no column 'w': it has 't', 'region'"),
+        ("score a.csv --save missing/s.json", 1, "missing: there is no such folder"),
+        ("score a.csv --time t --every day --tz Paris", 1, "tz must be a zone"),
+        ("score a.csv --save ./a.csv", 2, "would be overwritten"),
+        ("score a.csv --metrics mea", 2, "did you mean"),
+        ("score a.csv --metrics adjusted_r2", 2, "write adjusted_r2:N_FEATURES"),
+        ("score a.csv --time t", 2, "go together"),
+        ("score a.csv --time t --every 5", 2, "not day, week, month or a duration"),
+        ("score a.csv --block t", 2, "--block needs --interval"),
+        ("score a.csv --y-pred a --y-pred b --y-pred c", 2, "once, or twice"),
+        ("score a.csv --json --csv", 2, "not both"),
+        ("score a.csv --min-count 3", 2, "needs --require-each"),
+        ("score nothing.csv --require wape<1", 2, "has no 'wape'"),
+        ("score a.csv --require mae<baseline", 2, "needs a baseline"),
+        ("score a.csv --require mae<1 --baseline s.json", 2, "needs a rule that uses it"),
+        ("score a.csv --require mae<__import__('os')", 2, "cannot read the rule"),
+        ("merge s.json ./s.json --save s.json", 1, "given twice, also as s.json"),
+        ("merge s.json other.json --save s.json", 1, "other.json: cannot merge"),
+        ("show a.csv", 1, "a.csv: this is not runscore state"),
+        ("show s.json --by store", 1, "needs a state with groups"),
+        ("show s.json --every day", 1, "needs a state with a timeline"),
+        ("show s.json --report s.json", 2, "would be overwritten"),
+    ],
+)
+def test_errors_name_the_cause_and_change_no_file(line, status, message):
+    rs.save(rs.Suite(), "s.json")
+    rs.save(rs.MAE(), "other.json")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in run(line, status).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_missing_extra_names_its_command(monkeypatch):
+    monkeypatch.delitem(sys.modules, "runscore.sources.files", raising=False)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert re.search(r"pip install .*\[files\]", run("score a.csv", 1).stderr)
+
+
+def test_text_from_the_data_stays_text():
+    keys = ["=1+1", "@SUM(A1)", "-2+3", "-5", "\x1b[2J\x9b", "a\nb", "[red]x", "a\xa0b"]
+    rows = "k,y_true,y_pred\n" + "".join(f'"{key}",1,2\n' for key in keys)
+    table = list(csv.reader(io.StringIO(run("score - --by k --csv --save s", input=rows).stdout)))
+    shown = ["'=1+1", "'@SUM(A1)", "'-2+3", "-5", r"\x1b[2J\x9b", r"a\nb", "[red]x", "a\xa0b"]
+    assert [row[0] for row in table[1:]] == shown
+    assert [group["k"] for group in document("show s")["groups"]] == keys
+    assert "[red]x" in drawn(rs.load("s"))
+    errors = run("show s --require-each mae<0", 3).stderr + run("score \x1b[2J", 1).stderr
+    assert not re.search("[\x1b\x9b]", drawn(rs.load("s")) + errors)
+
+
+def drawn(accumulator, width=80):
+    console = Console(file=io.StringIO(), width=width)
+    console.print(as_table(accumulator, width))
+    return console.file.getvalue()
+
+
+def test_a_wide_table_turns_and_a_long_one_is_cut():
+    groups = rs.GroupBy(rs.WithInterval(rs.Suite()), "value")
+    assert "0 rows" in drawn(groups)
+    groups.update(range(250), [0.5] * 250, key=range(250))
+    assert re.search(r"value +count +metric +value +low +high", drawn(groups))
+    assert re.search(r"value +count +mae +mae.low", drawn(groups, 250))
+    assert "200 of 250 groups shown" in " ".join(drawn(groups).split())
+
+
+@posix_only
+def test_a_terminal_gets_a_table_and_a_progress_bar():
+    import pty
+
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    command = [*COMMAND, "score", "all.csv"]
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        written = bytearray()
+        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # which is its end
+            while chunk := terminal.read(4096):
+                written += chunk
+    screen = written.decode()
+    assert "100%" in screen
+    assert re.search(r"─+\s+mae +2\s", screen)
+
+
+@posix_only
+def test_ctrl_c_ends_quietly_and_saves_nothing():
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(
+        [*COMMAND, "score", "-", "--save", "s.json"],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **pipes,
+    ) as child:
+        child.stdin.write(b"y_true,y_pred\n" + b"1,2\n" * 2_000_000)  # returns once it is reading
+        child.send_signal(signal.SIGINT)
+        assert child.communicate() == (b"", b"")
+    assert child.returncode == 130
+    assert not Path("s.json").exists()
+
+
+@posix_only
+def test_a_closed_pipe_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    ended = subprocess.run([*COMMAND, "score", "all.csv"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (141, b"")
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not re.findall(r"\| +(pyarrow|pandas|rich|river|scipy|matplotlib)$", imported, re.M)
+
+
+def test_every_listed_metric_can_be_asked_for():
+    listed = document("metrics")
+    assert len(listed) == len(CATALOGUE)
+    assert all(listed.values())
+    assert all(usage in run("metrics").stdout for usage in listed)
+    asked = [re.sub(r"[][]", "", usage.replace("N_FEATURES", "2")) for usage in listed]
+    suite = parse_metrics(re.sub(r":[A-Z_]+(?=[:,]|$)", ":0.5", ",".join(asked)))
+    assert list(map(type, suite.members.values())) == list(CATALOGUE.values())
+
+
+def test_the_syntax_of_metrics():
+    suite = parse_metrics(" MAE, fit=r2:true ,pinball:0.1,pinball:0.9,mape:zeros=skip")
+    expected = {"mae": rs.MAE(), "fit": rs.R2(True), "pinball_0_1": rs.Pinball(0.1)}
+    expected |= {"pinball_0_9": rs.Pinball(0.9), "mape": rs.MAPE(zeros="skip")}
+    assert repr(suite) == repr(rs.Suite(**expected))
+
+
+WORDS = ["mae", "pinball", "r2", "on_invalid", "self", "skip", "nan", "0.5", "9" * 400, *",:=. \n"]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(WORDS), max_size=8).map("".join))
+def test_any_list_of_metrics_is_read_or_refused(text):
+    try:
+        suite = parse_metrics(text)
+    except ValueError:
+        return
+    assert len(suite.members) == text.count(",") + 1
+
+
+UNITS = {
+    "ms": "milliseconds",
+    "s": "seconds",
+    "m": "minutes",
+    "h": "hours",
+    "d": "days",
+    "w": "weeks",
+}
+
+
+@settings(derandomize=True)
+@given(st.dictionaries(st.sampled_from(list(UNITS)), st.integers(1, 9999), min_size=1))
+def test_durations_add_their_parts(parts):
+    text = "".join(f"{number}{unit}" for unit, number in parts.items())
+    assert parse_duration(text) == timedelta(**{UNITS[unit]: n for unit, n in parts.items()})
+
+
+@settings(derandomize=True, max_examples=500)
+@given(st.text("0123456789.-+e msinhdwM٣\n", max_size=12) | st.text())
+def test_any_duration_is_read_or_refused(text):
+    try:
+        every = parse_every(text)
+    except ValueError:
+        return
+    assert every in ("day", "week", "month") or timedelta(0) < every <= timedelta(100_000)
+
+
+@pytest.mark.parametrize("text", ["", "5", "0s", "-1h", "1M", "1e3s", "0.0001ms", "1s" * 10**5])
+def test_bad_durations(text):
+    with pytest.raises(ValueError, match="duration"):
+        parse_duration(text)
+
+
+@posix_only
+def test_the_manual():
+    """Runs each console example of the page, and compares what it prints."""
+    page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")
+    examples = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
+    typed = re.findall(r"^[$>] (.*\n)", examples, re.MULTILINE)
+    printed = re.sub(r"^[$>] .*\n", "", examples, flags=re.MULTILINE)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    assert shutil.which("runscore", path=path)
+    shell = subprocess.run(
+        ["bash", "-c", "".join(typed)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | {"PATH": path},
+    )
+    assert shell.stdout.split() == printed.split()

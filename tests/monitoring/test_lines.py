@@ -1,0 +1,109 @@
+"""JSON Lines, whole and broken, cut into pieces anywhere."""
+
+import tracemalloc
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import runscore as rs
+from runscore.monitoring.lines import LONGEST_LINE, Feed, Schema
+
+
+def fed(pieces, metric=None, **names):
+    monitor, complaints = rs.Monitor(metric or rs.MBE(), timedelta(days=1), clock="event"), []
+    feed = Feed(monitor, Schema(**names), "input", complaints.append)
+    for piece in pieces:
+        feed.take(piece)
+    feed.end_line()
+    return monitor, complaints
+
+
+@pytest.mark.parametrize("size", [1, 7, 50, 1000])
+def test_any_cut_gives_the_same_rows_and_line_numbers(size):
+    text = (
+        '\ufeff{"y_true": 3, "y_pred": 1, "note": {"é": [1]}}\r\n'
+        "\n"
+        '{"id": "é", "y_pred": "1.5", "y_true": null, "w": 2}\n'
+        "oops\n"
+        '{"id": [1, "a"], "y_true": 4}\n'
+        '{"y_pred": 4}\n'
+        '{"id": [1, "a"], "y_pred": 2}\n'
+        '{"id": "\\u00e9", "y_true": 6.5}'
+    ).encode()
+    monitor, complaints = fed(text[start : start + size] for start in range(0, len(text), size))
+    assert (monitor.result(), monitor.stats) == (3.5, (8, 3, 0, 0, 0, 0, 2))
+    assert [each.split(":")[0] for each in complaints] == ["input, line 4", "input, line 6"]
+
+
+@pytest.mark.parametrize(
+    ("line", "rows", "reason"),
+    [
+        (b"[1, 2]", 1, "Expected `object`"),
+        (b'{"y_true": 1, "y_pred": NaN}', 1, "malformed"),
+        (b'{"y_true": 1, "y_pred": true}', 1, "y_pred"),
+        (b'{"y_true": 1, "y_pred": "1,5"}', 1, "y_pred"),
+        (b'{"y_true": 1e999, "y_pred": 1}', 1, "y_true"),
+        (b'{"y_true": "inf", "y_pred": 1}', 2, "must be finite"),
+        (b'{"y_true": 1, "y_pred": 1, "t": "01/02/2026"}', 2, "t is invalid"),
+        (b'{"y_true": 1, "y_pred": 1, "t": 1800000000000}', 2, "not milliseconds"),
+        (b'{"y_true": 1, "y_pred": 1, "w": -1}', 2, "must not be negative"),
+        (b'{"y_true": 1, "y_pred": 1} {"y_true": 1, "y_pred": 1}', 1, "trailing"),
+        (b'{"y_true": 1, "y_pred": 1', 1, "truncated"),
+        (b'{"id": "\xff", "y_pred": 1}', 1, "\ufffd"),
+        (b'{"id": {}, "y_pred": 1}', 1, "id must be"),
+        (b'{"actual": 1}', 1, "no target and no prediction"),
+        pytest.param(b'{"id": ' + b"[" * 100_000, 1, "recursion", id="deep"),
+    ],
+)
+def test_a_bad_line_is_counted_and_named_and_its_neighbours_count(line, rows, reason):
+    good = b'{"y_true": 3, "y_pred": 1}\n'
+    monitor, (complaint,) = fed([good * 2 + line + b"\n" + good])
+    assert (monitor.result(), monitor.stats.matched, monitor.stats.invalid) == (2, 3, rows)
+    assert complaint.startswith("input, line 3: ")
+    assert reason in complaint
+
+
+def test_a_line_past_the_limit_is_refused_without_being_held():
+    row = b'{"y_true": 3, "y_pred": 1}'
+    pieces = [row.ljust(LONGEST_LINE), b"\n", *[b" " * 65_536] * 1000, row + b"\n" + row + b"\nx"]
+    fed([row])
+    tracemalloc.start()
+    try:
+        monitor, complaints = fed(pieces)
+        assert tracemalloc.get_traced_memory()[1] < 4 * LONGEST_LINE
+    finally:
+        tracemalloc.stop()
+    assert (monitor.stats.matched, monitor.stats.invalid) == (2, 2)
+    assert "line 2: it is longer than the limit" in complaints[0]
+    assert "line 4" in complaints[1]
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        b"1767225600",
+        b'"1767225600.0"',
+        b'"2026-01-01"',
+        b'"2026-01-01 01:00:00+01:00"',
+        b'"20260101T00Z"',
+    ],
+)
+def test_spellings_of_a_time(time):
+    line = b'{"y_true": 3, "y_pred": 1, "at": %s}' % time
+    monitor, _ = fed([line], rs.Timeline(rs.MBE(), timedelta(seconds=1)), t="at")
+    assert monitor.result() == {datetime(2026, 1, 1, tzinfo=UTC): 2}
+
+
+@pytest.mark.parametrize(
+    ("by", "keys"),
+    [
+        (("city",), ["Oslo", ("Rome", 2), None]),
+        (("key",), [None, ("Rome", 2)]),
+        (("city", "id"), [("Oslo", 0), ("Rome", 2), (None, None)]),
+    ],
+)
+def test_keys_come_from_the_named_fields_or_from_a_clients_key(by, keys):
+    lines = b"""{"y_true": 3, "y_pred": 1, "city": "Oslo", "id": 0}
+        {"y_true": 3, "y_pred": 1, "key": ["Rome", 2]}
+        {"y_true": 3, "y_pred": 1}"""
+    assert list(fed([lines], rs.GroupBy(rs.MBE()), by=by)[0].result()) == keys

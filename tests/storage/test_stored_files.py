@@ -1,0 +1,101 @@
+"""Files written in each version of the format stay readable.
+
+The files never change. A new version runs `python -m tests.storage.test_stored_files` once.
+"""
+
+import json
+import pickle
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import runscore as rs
+from runscore.metrics.catalogue import CATALOGUE
+from runscore.metrics.documents import VERSION
+from tests.nestings import HOUR, NESTINGS, START, feed, skipping
+
+STORED = Path(__file__).parent / "stored"
+NOON = datetime(2024, 7, 4, 12)
+KEYS = [7, "7", True, None, 0.5, date(2024, 7, 4), NOON, NOON.replace(tzinfo=UTC), (2**70, "é")]
+
+
+def rows(accumulator, first, last):
+    """Rows made without a random generator, so that they are the same in every release."""
+    i, blueprint = np.arange(first, last), accumulator._blueprint
+    cells = np.column_stack([i, i + 3]) if blueprint.per_output else i
+    y = 5 + cells * 7 % 11 / 3
+    made = {"y_true": y, "y_pred": y + cells * 5 % 7 / 3 - 1.1, "w": i % 6 - 0.7}
+    made |= {"y_pred_b": y + cells % 3} if blueprint.compares else {}
+    made |= {"t": START + 400 * (i + i % 3)} if blueprint.timed else {}
+    made |= {"block": i % 5} if blueprint.has_blocks and blueprint.timed else {}
+    keys = KEYS[:3] if blueprint.key_names or blueprint.timed else KEYS
+    return made | ({"key": [keys[each % len(keys)] for each in i]} if blueprint.grouped else {})
+
+
+def results(accumulator):
+    """The table's columns, but for the bounds of intervals, which are not part of the state."""
+    columns = {"skipped": np.array([accumulator.skipped]), **accumulator.to_columns()}
+    return {
+        name: list(map(repr if column.dtype.kind == "O" else str, column.tolist()))
+        for name, column in columns.items()
+        if not {"low", "high", "better"} & set(name.split("."))
+    }
+
+
+def assert_close(found, expected):
+    assert list(found) == list(expected)
+    for name, column in expected.items():
+        if found[name] != column:
+            np.testing.assert_allclose(np.array(found[name], float), np.array(column, float), 1e-12)
+
+
+def stored_cases():
+    for folder in sorted(STORED.glob("format-*")):
+        texts = (folder / "states.jsonl").read_text("utf-8").splitlines()
+        expected = (folder / "results.jsonl").read_text("utf-8").splitlines()
+        pickles = pickle.loads((folder / "states.pickle").read_bytes())
+        for text, line, (name, pickled) in zip(texts, expected, pickles.items(), strict=True):
+            yield pytest.param(text, pickled, json.loads(line), id=f"{folder.name} {name}")
+
+
+@pytest.mark.parametrize(("text", "pickled", "expected"), list(stored_cases()))
+def test_an_old_file_reads_continues_and_merges(text, pickled, expected):
+    for old in rs.loads(text), pickle.loads(pickled):
+        assert_close(results(old), expected)
+        new = feed(old.fresh(), rows(old, 0, 24))
+        assert_close(results(rs.merge([new, old])), results(rs.merge([new, new])))
+        later = rows(old, 24, 30)
+        assert_close(results(feed(old, later)), results(feed(new, later)))
+
+
+def test_the_current_version_has_its_files():
+    assert (STORED / f"format-{VERSION}").is_dir()
+
+
+def write_files():
+    settings = {"AdjustedR2": [2], "ErrorQuantile": [0.9], "MASE": [1.5], "RMSSE": [1.5]}
+    metrics = {name: kind(*settings.get(name, [])) for name, kind in CATALOGUE.items()}
+    variants = [
+        *(kind(zeros="skip") for kind in (rs.MAPE, rs.MPE, rs.SMAPE, rs.WAPE)),
+        *(rs.NRMSE(by) for by in ("range", "std")),
+        *(kind(power) for kind in (rs.TweedieDeviance, rs.D2Tweedie) for power in (-1, 1, 1.5, 2)),
+        rs.ResidualStd(1),
+        rs.WithinTolerance(0.3, 0.05),
+        rs.Timeline(rs.MAE(), "month", "America/New_York"),
+        rs.TimeRolling(rs.Compare(rs.MAE()), HOUR),
+    ]
+    templates = NESTINGS | metrics | {"catalogue": rs.Suite(*metrics.values())}
+    templates |= {repr(each._spec): each for each in variants}
+    states = {name: feed(skipping(each), rows(each, 0, 24)) for name, each in templates.items()}
+    folder = STORED / f"format-{VERSION}"
+    folder.mkdir(parents=True)
+    for name, write in ("states", rs.dumps), ("results", lambda each: json.dumps(results(each))):
+        (folder / f"{name}.jsonl").write_text("".join(f"{write(s)}\n" for s in states.values()))
+    pickles = {name: pickle.dumps(state, 4) for name, state in states.items()}
+    (folder / "states.pickle").write_bytes(pickle.dumps(pickles, 4))
+
+
+if __name__ == "__main__":
+    write_files()
