@@ -1,17 +1,13 @@
-"""Numbers, times and keys from Arrow columns, which may hold them as text.
+"""Numbers and keys from Arrow columns, which may hold them as text.
 
 A cell that holds no value becomes null, and its row is then invalid. One that holds a value in
-another notation is refused: skipping those would leave out just the large numbers, or the dates
-after the 12th.
+another notation is refused: skipping those would leave out just the large numbers.
 """
 
 from __future__ import annotations
 
 import json
-import re
 import unicodedata
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
@@ -20,44 +16,24 @@ import pyarrow.compute as pc
 from runscore.sources.notation import BadCell, Notation
 
 _EXPONENT = r"([eE][+-]?\d+)?"
-_NUMBER = rf"^[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
+NUMBER = rf"^[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
 _OTHER_NUMBER = rf"^[^\pL\d\[{{]*\d+([.,'’\pZ]\d{{2,3}})*([.,]\d*)?{_EXPONENT}[^\pL\d]*$"
-_OTHER_DATE = r"\d[/.-](\d+|\pL{3,})[/.-]\d|\d,? \pL{3,}\.?,? \d|\pL{3,}\.? \d+,? \d|^\d+[/-]\d+$"
 _UNTIDY = r"^$|^ | $|[^ -~]"
-_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?$"
 _SEPARATORS = {".": r"\.", ",": ",", "'": "['’]", " ": r"\pZ"}
 _NUMBER_ADVICE = (
     "which is not a plain number: say how it is written with --decimal (decimal=) "
     "and --thousands (thousands=), and leave out any unit"
 )
-_DATE_ADVICE = (
-    "which is not an ISO 8601 time: say how it is written with --time-format (time_format=), "
-    "such as %d/%m/%Y or %m/%d/%Y"
-)
-_DIGITS_ADVICE = (
-    "which may be a date or seconds since 1970: "
-    "say which with --time-format (time_format=) {} or %s"
-)
-_NO_DATE = (-1, 0, 9999_12_31, 9999_99_99)  # what warehouses write where there is none
-_DIGIT_DATES = {
-    "%Y%m%d": (1900_01_01, 2261_12_31),
-    "%Y%m": (1900_01, 2261_12),
-    "%Y": (1900, 2100),
-}
-_SERIAL_ADVICE = (
-    "which may be a spreadsheet's number for a day: save the column as dates, "
-    "or give --time-format (time_format=) %s if it counts seconds since 1970"
-)
 
 
 def numbers(column: Any, notation: Notation | None) -> Any:
     """A column that NumPy converts quickly. Text is read only in a given notation."""
-    column = _decoded(_as_arrow(column))
+    column = decoded(as_arrow(column))
     if pa.types.is_decimal(column.type):  # the direct cast does not round correctly
         return column.cast(pa.string()).cast(pa.float64())
     if pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
         return column.cast(pa.float64())
-    if notation is None or not _is_text(column):
+    if notation is None or not is_text(column):
         return column
     text = written = pc.utf8_trim_whitespace(column)
     if notation.thousands:
@@ -72,40 +48,16 @@ def numbers(column: Any, notation: Notation | None) -> Any:
         text = pc.replace_substring(pc.replace_substring(text, ".", " "), ",", ".")
     for word, value in [("true", "1"), ("false", "0")]:
         text = pc.if_else(pc.equal(pc.ascii_lower(text), word), value, text)
-    values = _plain_numbers(text)
-    _refuse(pc.if_else(values.is_valid(), None, written), _OTHER_NUMBER, _NUMBER_ADVICE)
+    values = plain_numbers(text)
+    refuse(pc.if_else(values.is_valid(), None, written), _OTHER_NUMBER, _NUMBER_ADVICE)
     return values
-
-
-def times(column: Any, time_format: str | None) -> Any:
-    """Timestamps, or seconds since 1970."""
-    column = _decoded(_as_arrow(column))
-    if pa.types.is_temporal(column.type):
-        return column
-    if time_format not in (None, "%s"):
-        return _each_time(_trimmed(column), time_format)
-    if _is_text(column):
-        column = _trimmed(column)
-        for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.float64()):
-            with suppress(pa.ArrowInvalid):
-                column[:1].cast(kind)  # a cast that fails is slow, as it goes on to the end
-                column = column.cast(kind)
-                break
-        else:
-            _refuse_doubtful(_plain_numbers(column), time_format)
-            return _each_time(column, time_format)
-    if pa.types.is_timestamp(column.type):
-        return column
-    seconds = numbers(column, None)
-    _refuse_doubtful(seconds, time_format)
-    return seconds
 
 
 def labels(column: Any) -> Any:
     """Keys from text, without padding and with accents composed. An empty one is None."""
     if isinstance(column, list):
         return [_label(each) if isinstance(each, str) else each for each in column]
-    if not (_is_text(column) or pa.types.is_dictionary(column.type)):
+    if not (is_text(column) or pa.types.is_dictionary(column.type)):
         return column
     coded = column.dictionary_encode()
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
@@ -120,7 +72,7 @@ def _label(text: str) -> str | None:
     return unicodedata.normalize("NFC", text.strip()) or None
 
 
-def _as_arrow(column: Any) -> Any:
+def as_arrow(column: Any) -> Any:
     if isinstance(column, list):  # values from JSON, of any mixture of types
         text = [each if isinstance(each, str | None) else json.dumps(each) for each in column]
         return pa.array(text, pa.string())
@@ -131,68 +83,18 @@ def _as_arrow(column: Any) -> Any:
     )
 
 
-def _decoded(column: Any) -> Any:
+def decoded(column: Any) -> Any:
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
-def _is_text(column: Any) -> bool:
+def is_text(column: Any) -> bool:
     return column.type in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _trimmed(column: Any) -> Any:
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    return pc.if_else(pc.equal(text, ""), None, text)
-
-
-def _refuse(text: Any, pattern: str, reason: str) -> None:
+def refuse(text: Any, pattern: str, reason: str) -> None:
     if (row := pc.index(pc.match_substring_regex(text, pattern), True).as_py()) >= 0:
         raise BadCell(row, reason)
 
 
-def _plain_numbers(text: Any) -> Any:
-    return pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None).cast(pa.float64())
-
-
-def _refuse_doubtful(seconds: Any, time_format: str | None) -> None:
-    """Numbers that may be dates, and that as seconds would all fall in 1970."""
-    low, high = pc.min_max(seconds).as_py().values()
-    if time_format or not isinstance(low, int | float):
-        return
-    first = pc.index(seconds.is_valid(), True).as_py()
-    if 30_000 <= low <= high <= 60_000:  # days from 1982 to 2064
-        raise BadCell(first, _SERIAL_ADVICE)
-    if low > max(_NO_DATE):
-        return
-    placeholders = pc.is_in(
-        seconds.cast(pa.float64(), safe=False), pa.array(_NO_DATE, pa.float64())
-    )
-    dated = pc.if_else(placeholders, None, seconds)
-    low, high = pc.min_max(dated).as_py().values()
-    for form, (earliest, latest) in _DIGIT_DATES.items():
-        if low is not None and earliest <= low <= high <= latest:
-            dates = pc.unique(dated).drop_null().to_pylist()
-            if all(date % 1 == 0 and _parse_time(f"{date:.0f}", form) for date in dates):
-                first = pc.index(dated.is_valid(), True).as_py()
-                raise BadCell(first, _DIGITS_ADVICE.format(form))
-
-
-def _each_time(text: Any, time_format: str | None) -> Any:
-    """The slow way, for a format of the user's, and for a column that mixes notations."""
-    distinct = pc.unique(text).drop_null()
-    parsed = [_parse_time(each, time_format) for each in distinct.to_pylist()]
-    result = pa.array(parsed, pa.timestamp("us", "UTC")).take(pc.index_in(text, distinct))
-    advice = f"which does not fit the time format {time_format}" if time_format else _DATE_ADVICE
-    # A day such as 2026-02-30 is in no other notation, but plainly invalid.
-    settled = pc.or_(result.is_valid(), not time_format and pc.match_substring_regex(text, _ISO))
-    _refuse(pc.if_else(settled, None, text), _OTHER_DATE, advice)
-    return result
-
-
-def _parse_time(text: str, time_format: str | None) -> datetime | None:
-    with suppress(ValueError, OverflowError, OSError):
-        if time_format not in (None, "%s"):
-            return datetime.strptime(text, str(time_format))
-        if re.match(_NUMBER, text):
-            return datetime.fromtimestamp(float(text), UTC)
-        return datetime.fromisoformat(text.replace(" UTC", "Z"))
-    return None
+def plain_numbers(text: Any) -> Any:
+    return pc.if_else(pc.match_substring_regex(text, NUMBER), text, None).cast(pa.float64())

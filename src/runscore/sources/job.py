@@ -92,7 +92,8 @@ class Job:
                 return as_numbers(column, f"column {name!r}")
             if "date" in str(getattr(column, "dtype", "")).lower():
                 return column  # a data frame's own times, which need no pyarrow
-            return _cells().times(column, self.notation.time_format)
+            times = require_extra("runscore.sources.times", "files").times
+            return times(column, self.notation.time_format)
         except BadCell as error:
             raise ValueError(f"{piece.cite(error.row, [name])}, {error.reason}") from None
         except TypeError as error:
