@@ -13,6 +13,7 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
@@ -92,6 +93,35 @@ def test_intervals_and_comparison():
     run(f"{both}low>0", 3, rows)
 
 
+def test_several_outputs():
+    line = "score - --metrics mae --y-true a --y-true b --y-pred pa --y-pred pb"
+    total = document(line, input="a,b,pa,pb\n1,51,1,48\n")["total"]
+    assert total == {"count": 1, "mae.0": 0, "mae.1": 3}
+
+
+def test_lists_of_metrics_add_up():
+    assert document("score a.csv --metrics mae --metrics mbe")["total"] == {
+        "count": 2,
+        "mae": 2,
+        "mbe": 1,
+    }
+
+
+def options_with_one_value():
+    context = click.Context(main)
+    return [
+        (name, option.opts[0])
+        for name in main.list_commands(context)
+        for option in main.get_command(context, name).params
+        if isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+    ]
+
+
+@pytest.mark.parametrize(("command", "option"), options_with_one_value())
+def test_no_repeated_option_is_dropped(command, option):
+    assert f"{option} is given 2 times" in run(f"{command} {option} a {option}=b", 2).stderr
+
+
 def test_merged_shards_equal_the_whole():
     fine = "--metrics mae,max_error --by region --by store --time t --every day"
     run(f"score a.csv {fine} --save a.json")
@@ -111,6 +141,35 @@ def test_a_running_total_grows_only_on_success():
     )
     run("merge total.json b.json --save total.json")
     assert rs.load("total.json").count == 4
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_nothing_is_saved_if_the_results_cannot_be_written(form):
+    command = [*COMMAND, "score", "a.csv", "--save", "s.json", *form]
+    with open("/dev/full", "w") as full:
+        ended = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert ended.returncode == 1
+    assert re.fullmatch("s.json was not written\nError: .*No space left on device\n", ended.stderr)
+    assert not Path("s.json").exists()
+
+
+def test_accented_keys_print_in_any_locale():
+    ended = subprocess.run(
+        [*COMMAND, "score", "-", "--by", "city", "--require-each", "mae<1"],
+        input="city,y_true,y_pred\nŁódź,1,2\n",
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert (ended.returncode, "Łódź" in ended.stdout, "Łódź" in ended.stderr) == (3, True, True)
+
+
+def test_zones_need_no_database_in_the_system():
+    options = ["--time", "t", "--every", "month", "--tz", "Europe/Paris"]
+    environment = os.environ | {"PYTHONTZPATH": ""}
+    printed = subprocess.check_output([*COMMAND, "score", "a.csv", *options], env=environment)
+    assert b"2026-02-01T00:00:00+01:00" in printed
 
 
 def test_a_monitors_state_merges_with_its_pending_rows():
@@ -135,6 +194,25 @@ def test_gates():
     run("score all.csv --baseline old.json --require mae<=0.99*baseline", 3)
 
 
+def test_a_gate_that_tests_nothing_fails():
+    line = "score all.csv --by store --require-each mae<9 --min-count 100"
+    assert "nothing was tested" in run(line, 3).stderr
+    run("score all.csv --by store --save old.json")
+    line = "score a.csv --by store --baseline old.json --require-each mae<=baseline"
+    assert "failed for 'c': it has vanished" in run(line, 3).stderr
+
+
+@pytest.mark.parametrize("coarser", ["--by city", "--by city --every month"])
+def test_the_baseline_is_rolled_up_as_the_state_is(coarser):
+    fine = "score - --by city --by shop --time t --every day --save"
+    for name, day, error in [("yesterday", 1, 3), ("today", 2, 5)]:
+        rows = f"2026-03-0{day},Oslo,1,1,0\n2026-03-0{day},Oslo,2,{error},0\n"
+        run(f"{fine} {name}.json", input=f"t,city,shop,y_true,y_pred\n{rows}")
+    gate = f"show today.json --baseline yesterday.json {coarser} --require-each"
+    run(f"{gate} mae==1.5*baseline")
+    assert "limit is 2 " in run(f"{gate} mae<=baseline", 3).stderr
+
+
 def test_report():
     run("score all.csv --by store --save s.json --report scored.html")
     run("show s.json --report shown.html")
@@ -156,7 +234,9 @@ def test_report():
         ("score a.csv --time t", 2, "go together"),
         ("score a.csv --time t --every 5", 2, "not day, week, month or a duration"),
         ("score a.csv --block t", 2, "--block needs --interval"),
-        ("score a.csv --y-pred a --y-pred b --y-pred c", 2, "once, or twice"),
+        ("score a.csv --y-pred a --y-pred b --y-pred c", 2, "once for each --y-true"),
+        ("score a.csv --y-true a --y-true b --y-pred c", 2, "once for each --y-true"),
+        ("score a.csv --metrics mape:zeros=skip:zeros=inf", 2, "gives a setting twice"),
         ("score a.csv --json --csv", 2, "not both"),
         ("score a.csv --min-count 3", 2, "needs --require-each"),
         ("score nothing.csv --require wape<1", 2, "has no 'wape'"),
@@ -168,12 +248,17 @@ def test_report():
         ("show a.csv", 1, "a.csv: this is not runscore state"),
         ("show s.json --by store", 1, "needs a state with groups"),
         ("show s.json --every day", 1, "needs a state with a timeline"),
+        ("show fine.json --by town", 1, "names of this state's keys: city, shop"),
+        ("show fine.json --by city --save fine.json", 2, "would be overwritten"),
+        ("score a.csv --require mae<baseline --baseline s.json --report s.json", 2, "overwritten"),
+        ("score a.csv --require mae<baseline --baseline b.csv", 1, "not runscore state"),
         ("show s.json --report s.json", 2, "would be overwritten"),
     ],
 )
 def test_errors_name_the_cause_and_change_no_file(line, status, message):
     rs.save(rs.Suite(), "s.json")
     rs.save(rs.MAE(), "other.json")
+    rs.save(rs.GroupBy(rs.MAE(), ["city", "shop"]), "fine.json")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in run(line, status).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
@@ -212,20 +297,24 @@ def test_a_wide_table_turns_and_a_long_one_is_cut():
     assert "200 of 250 groups shown" in " ".join(drawn(groups).split())
 
 
-@posix_only
-def test_a_terminal_gets_a_table_and_a_progress_bar():
+def on_a_terminal(line, **variables):
     import pty
 
     ours, theirs = pty.openpty()
-    environment = os.environ | {"TERM": "xterm"}
-    command = [*COMMAND, "score", "all.csv"]
+    environment = os.environ | {"TERM": "xterm"} | variables
+    command = [*COMMAND, *line.split()]
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment):
         os.close(theirs)
         written = bytearray()
         with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # which is its end
             while chunk := terminal.read(4096):
                 written += chunk
-    screen = written.decode()
+    return written.decode()
+
+
+@posix_only
+def test_a_terminal_gets_a_table_and_a_progress_bar():
+    screen = on_a_terminal("score all.csv")
     assert "100%" in screen
     assert re.search(r"─+\s+mae +2\s", screen)
 
@@ -252,6 +341,12 @@ def test_a_closed_pipe_ends_quietly():
     ended = subprocess.run([*COMMAND, "score", "all.csv"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (ended.returncode, ended.stderr) == (141, b"")
+
+
+@posix_only
+def test_a_terminal_gets_escapes_for_what_it_cannot_show():
+    Path("a.csv").write_text("city,y_true,y_pred\nŁódź,1,2\n", "utf-8")
+    assert r"\u0141" in on_a_terminal("score a.csv --by city", PYTHONIOENCODING="ascii")
 
 
 def test_help_imports_nothing_heavy():

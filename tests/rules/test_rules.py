@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import runscore as rs
-from runscore.rules.checking import LONGEST_RULE, parse
+from runscore.rules.syntax import LONGEST_RULE, parse
 
 DAY = 86_400
 
@@ -139,6 +139,17 @@ def test_no_rows_never_pass(empty, each):
     assert [failure.rule.name for failure in failures] == ["mae", "count"]
 
 
+def test_a_gate_that_exempts_every_group_fails():
+    small = filled(rs.GroupBy(rs.MAE()), [0, 0, 0], key=["a", "a", "b"])
+    assert not rs.check(small, "mae<1", each=True, min_count=2)
+    assert lines(small, ["mae<1", "skipped==0"], each=True, min_count=3) == [
+        "mae<1 failed: nothing was tested, since no group has 3 rows (the largest has 2)"
+    ]
+    assert lines(small.fresh(), "count<5", each=True) == [
+        "count<5 failed: nothing was tested, since there are no rows"
+    ]
+
+
 def test_row_ordered_groups_are_tested_each():
     recent = filled(rs.GroupBy(rs.Rolling(rs.MAE(), 1)), [9, 1], key="a")
     assert not rs.check(recent, ["mae==1", "skipped==0"], each=True)
@@ -154,9 +165,45 @@ def test_baselines_are_matched_by_key():
         "mae<=1.5*baseline failed for 'a': mae is 2, and the baseline's limit is 1.5 (1 row)",
         "mae<=1.5*baseline failed for 'new': mae is 0, and the baseline's limit is undefined"
         " (1 row)",
+        "mae<=1.5*baseline failed for 'gone': it has vanished (1 row in the baseline)",
     ]
     (failure,) = rs.check(new, "mae<baseline+1", each=True, baseline=old.total())
     assert (failure.key, failure.limit) == ("b", 5)
+
+
+def test_a_vanished_group_fails_if_it_had_enough_rows_to_be_tested():
+    old = filled(rs.GroupBy(rs.MAE()), [1] * 5, key=["kept", "kept", "gone", "gone", "small"])
+    new = filled(old.fresh(), [1, 1], key="kept")
+    (failure,) = rs.check(new, ["mae<=2*baseline", "mae<2"], each=True, min_count=2, baseline=old)
+    assert (failure.key, failure.count, failure.limit) == ("gone", 0, 2)
+
+
+def test_a_vanished_bucket_fails():
+    old = filled(rs.Timeline(rs.MAE(), "day"), [1, 1], t=[0, DAY])
+    (failure,) = rs.check(filled(old.fresh(), [1], t=0), "mae<=baseline", each=True, baseline=old)
+    assert failure.time == datetime(1970, 1, 2, tzinfo=UTC)
+
+
+def test_a_finer_baseline_is_rolled_up():
+    fine = rs.GroupBy(rs.Timeline(rs.MAE(), timedelta(hours=1)), ["shop", "city"])
+    filled(fine, [1, 3, 8], key=([1, 2, 3], ["Oslo", "Oslo", "Rome"]), t=[0, 7200, DAY])
+    coarse = fine.rollup("city").resample("day")
+    assert not rs.check(coarse, "mae==baseline", each=True, baseline=fine)
+    assert not rs.check(fine.rollup("city", "shop"), "mae==baseline", each=True, baseline=fine)
+
+
+def test_a_baseline_of_another_period_counts_as_a_whole():
+    old = filled(rs.GroupBy(rs.Timeline(rs.MAE(), "day")), [1, 3], key="a", t=[0, DAY])
+    new = filled(old.fresh(), [2, 5], key="a", t=[2 * DAY, 3 * DAY])
+    (failure,) = rs.check(new, "mae<=baseline", each=True, baseline=old)
+    assert (failure.time.day, failure.value, failure.limit) == (4, 5, 2)
+
+
+def test_skipped_rows_are_compared_with_all_of_the_baselines():
+    old, new = by_key_and_day([1, 1, 1, 1, math.nan]), by_key_and_day([1, 1, 1, math.nan, math.nan])
+    for each in False, True:
+        (failure,) = rs.check(new, "skipped<=baseline", each=each, baseline=old)
+        assert (failure.value, failure.limit) == (2, 1)
 
 
 def test_baselines_are_matched_by_time():
@@ -172,7 +219,9 @@ def test_baselines_are_matched_by_time():
         (rs.MAE(), rs.MSE(), "the baseline has no 'mae'"),
         (rs.MAE(), rs.Suite(mae=rs.MSE()), r"MSE\(\) in the baseline"),
         (rs.GroupBy(rs.MAE(), "city"), rs.GroupBy(rs.MAE(), "shop"), "grouped by"),
-        (rs.Timeline(rs.MAE(), "day"), rs.Timeline(rs.MAE(), timedelta(hours=1)), "other buckets"),
+        (rs.GroupBy(rs.MAE(), ["city", "shop"]), rs.GroupBy(rs.MAE(), "shop"), "grouped by"),
+        (rs.Timeline(rs.MAE(), "day"), filled(rs.Timeline(rs.MAE(), "week"), [1], t=0), "be split"),
+        (rs.Timeline(rs.MAE(), "day"), rs.Timeline(rs.MAE(), "day", "Asia/Tokyo"), "its zone is"),
     ],
 )
 def test_a_baseline_of_something_else_is_refused(ours, theirs, message):
@@ -198,7 +247,7 @@ def test_a_baseline_from_another_format_has_the_same_groups():
     text.update([2, 2, 2, 2], [0, 0, 0, 0], key=["7", "8", "007", "None"])
     failures = rs.check(text, "mae<=baseline", each=True, baseline=typed)
     limits = {failure.key: str(failure.limit) for failure in failures}
-    assert limits == {"7": "1.0", "007": "nan", "None": "nan"}
+    assert limits == {"7": "1.0", "007": "nan", "None": "nan", None: "9.0"}
 
 
 def test_an_output_must_be_named_even_before_the_first_row():

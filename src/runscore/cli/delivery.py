@@ -1,4 +1,4 @@
-"""What `score`, `merge` and `show` do with a filled accumulator: gate, save, report and print."""
+"""What `score`, `merge` and `show` do with a filled accumulator: gate, report, print and save."""
 
 from __future__ import annotations
 
@@ -6,23 +6,23 @@ import errno
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from functools import wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-import runscore as rs
-from runscore.cli.options import FILE, Parsed
+from runscore.cli.gates import RULE, exit_if_failed, load_baseline
+from runscore.cli.options import FILE
 from runscore.cli.output import print_results
+from runscore.cli.saved import State, results_of
+from runscore.cli.streams import flush_output
 from runscore.metrics.accumulator import Accumulator
-from runscore.rules import checking as rules
+from runscore.rules.checking import Failure, check
+from runscore.rules.syntax import Rule
+from runscore.storage import save
 from runscore.support.text import printable
 
-REQUIREMENT_FAILED = 3
-MOST_FAILURES_SHOWN = 100
-
-_RULE = Parsed("rule", rules.parse)
 _OPTIONS = [
     click.option("--json", "as_json", is_flag=True, help="Print JSON."),
     click.option("--csv", "as_csv", is_flag=True, help="Print CSV."),
@@ -30,12 +30,12 @@ _OPTIONS = [
     click.option("--report", type=FILE, metavar="HTML", help="Write a page with charts."),
     click.option(
         "--require",
-        type=_RULE,
+        type=RULE,
         multiple=True,
         help="Exit with status 3 unless the total meets this, such as 'rmse<3'. Repeatable.",
     ),
     click.option(
-        "--require-each", type=_RULE, multiple=True, help="The same for each group and bucket."
+        "--require-each", type=RULE, multiple=True, help="The same for each group and bucket."
     ),
     click.option(
         "--min-count",
@@ -46,16 +46,11 @@ _OPTIONS = [
     ),
     click.option(
         "--baseline",
-        type=Parsed("state", lambda path: results_of(rs.load(path))),
+        type=FILE,
+        metavar="STATE",
         help="A saved state, for rules such as 'mae<=1.02*baseline'.",
     ),
 ]
-
-
-def results_of(state: Any) -> Accumulator:
-    """A state file holds an accumulator, or a monitor around one."""
-    accumulator: Accumulator = state if isinstance(state, Accumulator) else state.snapshot()
-    return accumulator
 
 
 @dataclass(frozen=True)
@@ -64,19 +59,18 @@ class Delivery:
     as_csv: bool
     save: Path | None
     report: Path | None
-    require: tuple[rules.Rule, ...]
-    require_each: tuple[rules.Rule, ...]
+    require: tuple[Rule, ...]
+    require_each: tuple[Rule, ...]
     min_count: int
-    baseline: Accumulator | None
+    baseline: Path | None
 
     def __post_init__(self) -> None:
         if self.as_json and self.as_csv:
             raise click.UsageError("give --json or --csv, not both")
         if self.min_count and not self.require_each:
             raise click.UsageError("--min-count needs --require-each; or try --require 'count>=N'")
-        gates = self.require + self.require_each
-        if self.baseline is not None and all(rule.factor is None for rule in gates):
-            raise click.UsageError("--baseline needs a rule that uses it, such as 'mae<=baseline'")
+        if self.baseline:
+            refuse_overwriting([self.baseline], self.report)
         if self.save and self.report and self.save.resolve() == self.report.resolve():
             raise click.UsageError("--save and --report name the same file")
         for path in filter(None, (self.save, self.report)):
@@ -91,42 +85,42 @@ class Delivery:
 
             require_libraries()
 
-    def _failures(self, accumulator: Accumulator) -> list[rules.Failure]:
-        failures = []
+    @cached_property
+    def _reference(self) -> Accumulator | None:
+        return load_baseline(self.baseline, self.require + self.require_each)
+
+    def _failures(self, accumulator: Accumulator) -> list[Failure]:
+        test, failures = partial(check, accumulator, baseline=self._reference), []
         try:
             if self.require:
-                failures += rules.check(accumulator, self.require, baseline=self.baseline)
+                failures += test(self.require)
             if self.require_each:
-                failures += rules.check(
-                    accumulator,
-                    self.require_each,
-                    each=True,
-                    min_count=self.min_count,
-                    baseline=self.baseline,
-                )
+                failures += test(self.require_each, each=True, min_count=self.min_count)
         except ValueError as error:
             raise click.UsageError(printable(str(error))) from None
         return failures
 
-    def deliver(self, state: Any) -> None:
-        """State is saved only on success, so a retried step adds nothing twice to a total."""
+    def deliver(self, state: State) -> None:
+        """Saving comes last, so a step that failed can be run again and adds nothing twice."""
+        try:
+            self._present(state)
+            if self.save:
+                save(state, self.save)
+        except BaseException:
+            if self.save:
+                click.echo(printable(f"{self.save} was not written"), err=True)
+            raise
+
+    def _present(self, state: State) -> None:
         accumulator = results_of(state)
         failures = self._failures(accumulator)
         if self.report:
-            rs.report(state, self.report)
-        if self.save and not failures:
-            rs.save(state, self.save)
+            from runscore.reporting.page import report
+
+            report(state, self.report)
         print_results(accumulator, "json" if self.as_json else "csv" if self.as_csv else None)
-        if not failures:
-            return
-        lines = list(map(str, failures[:MOST_FAILURES_SHOWN]))
-        if len(failures) > len(lines):
-            lines.append(f"and {len(failures) - len(lines):,} more failures")
-        if self.save:
-            lines.append(f"{self.save} was not written")
-        for line in lines:
-            click.echo(printable(line), err=True)
-        raise click.exceptions.Exit(REQUIREMENT_FAILED)
+        flush_output()
+        exit_if_failed(failures)
 
 
 def with_delivery(command: Callable[..., None]) -> Callable[..., None]:
@@ -143,7 +137,7 @@ def with_delivery(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def refuse_overwriting(inputs: Iterable[str], *outputs: Path | None) -> None:
+def refuse_overwriting(inputs: Iterable[str | Path], *outputs: Path | None) -> None:
     existing = [output for output in outputs if output and output.is_file()]
     for file in filter(os.path.isfile, inputs):
         if any(output.samefile(file) for output in existing):

@@ -1,13 +1,13 @@
-"""The `runscore` command: finds its subcommands, and ends each of them in the same way."""
+"""The `runscore` command: finds its subcommands, and starts and ends each in the same way."""
 
-import os
 import signal
-import sys
+from collections import Counter
 from importlib import import_module
 from typing import Any
 
 import click
 
+from runscore.cli.streams import accept_any_text, flush_output
 from runscore.support.text import printable
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -35,20 +35,39 @@ class Commands(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), arguments)
+        return name, command, arguments
+
     def invoke(self, ctx: click.Context) -> Any:
+        accept_any_text()
         try:
             try:
                 return super().invoke(ctx)
             finally:
-                sys.stdout.flush()
+                flush_output()
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
         except BrokenPipeError:
-            # Python flushes once more as it exits, and would complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(PIPE_CLOSED)
         except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as error:
             raise click.ClickException(printable(_describe(error))) from error
+
+
+def _refuse_repeats(ctx: click.Context, arguments: list[str]) -> None:
+    """Of an option that takes one value, click would keep the last and drop the others."""
+    _, _, given = ctx.command.make_parser(ctx).parse_args(arguments.copy())
+    for option, times in Counter(given).items():
+        if (
+            times > 1
+            and isinstance(option, click.Option)
+            and not (option.multiple or option.is_flag)
+        ):
+            raise click.UsageError(f"{option.opts[0]} is given {times} times: give it once", ctx)
 
 
 def _describe(error: Exception) -> str:

@@ -45,6 +45,8 @@ def _parse_item(item: str) -> tuple[str | None, list[str], Metric]:
     pairs = [setting.rpartition("=") for setting in settings]
     by_place = [_value(value) for name, _, value in pairs if not name]
     by_name = {name: _value(value) for name, _, value in pairs if name}
+    if len(by_place) + len(by_name) < len(settings):
+        raise ValueError(f"{item!r:.80} gives a setting twice")
     try:
         return parts["key"], settings, kind(*by_place, **by_name)
     except TypeError as error:

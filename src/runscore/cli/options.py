@@ -26,26 +26,27 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
 
 DURATION = Parsed("duration", parse_duration)
 EVERY = Parsed("period", parse_every)
-METRICS = Parsed("list", parse_metrics)
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def _column(*names: str, **settings: Any) -> Callable[[Any], Any]:
+def column(*names: str, **settings: Any) -> Callable[[Any], Any]:
     return click.option(*names, metavar="COL", show_default=True, **settings)
 
 
-y_true = _column("--y-true", default="y_true", help="The targets.")
-y_pred = _column("--y-pred", default="y_pred", help="The predictions.")
-weight = _column("--weight", help="The rows' weights.")
-time = _column("--time", help="Times: ISO 8601 (UTC without an offset), or seconds since 1970.")
-by = _column("--by", multiple=True, help="Give a result for each value of this column. Repeatable.")
+def _one_suite(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> object:
+    return Parsed("list", parse_metrics).convert(",".join(lists), param, ctx)
+
+
+by = column("--by", multiple=True, help="Give a result for each value of this column. Repeatable.")
 metrics = click.option(
     "--metrics",
     "suite",
-    type=METRICS,
-    default="mae,mbe,mse,rmse,r2",
+    metavar="LIST",
+    multiple=True,
+    callback=_one_suite,
+    default=["mae,mbe,mse,rmse,r2"],
     show_default=True,
-    help="Such as mae,r2,pinball:0.9. `runscore metrics` lists them.",
+    help="Such as mae,r2,pinball:0.9. `runscore metrics` lists them. Repeatable.",
 )
 every = click.option(
     "--every", type=EVERY, help="Give a result for each day, week, month, or duration such as 1h."

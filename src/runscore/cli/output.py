@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import click
 
 from runscore.metrics.accumulator import Accumulator
-from runscore.rules.checking import overall
+from runscore.rules.tables import overall
 from runscore.support.text import inert, printable
 
 if TYPE_CHECKING:

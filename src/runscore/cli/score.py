@@ -23,25 +23,27 @@ from runscore.wrappers.timeline import Every
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@options.y_true
-@click.option(
+@options.column(
+    "--y-true",
+    multiple=True,
+    default=["y_true"],
+    help="The targets. Repeat it for several outputs.",
+)
+@options.column(
     "--y-pred",
-    metavar="COL",
     multiple=True,
     default=["y_pred"],
-    show_default=True,
-    help="The predictions. Give it twice to compare two models.",
+    help="The predictions: one for each --y-true, or two for one to compare two models.",
 )
-@options.weight
+@options.column("--weight", help="The rows' weights.")
 @options.metrics
 @options.by
-@options.time
+@options.column("--time", help="The rows' times: ISO 8601, or as --time-format says.")
 @options.every
 @options.tz
 @options.interval
-@click.option(
+@options.column(
     "--block",
-    metavar="COL",
     multiple=True,
     help="For intervals: rows with equal values here move together, as those of one day.",
 )
@@ -50,7 +52,7 @@ from runscore.wrappers.timeline import Every
 @with_delivery
 def score(
     files: tuple[str, ...],
-    y_true: str,
+    y_true: tuple[str, ...],
     y_pred: tuple[str, ...],
     weight: str | None,
     suite: rs.Suite,
@@ -69,15 +71,20 @@ def score(
     A FILE may be a folder or a glob, and - is standard input. Text may be compressed with gzip or
     zstd. Hive partitions, such as day=2026-01-31/, are columns.
     """
-    if len(y_pred) > 2:
-        raise click.UsageError("give --y-pred once, or twice to compare two models")
+    compares = (len(y_true), len(y_pred)) == (1, 2)
+    if len(y_pred) != len(y_true) and not compares:
+        raise click.UsageError(
+            "give --y-pred once for each --y-true, or twice for one to compare two models"
+        )
     if (time is None) != (every is None) or (tz and not every):
         raise click.UsageError("--time and --every go together, and --tz needs them")
-    if block and not interval and len(y_pred) == 1:
+    if block and not (interval or compares):
         raise click.UsageError("--block needs --interval, or two models to compare")
 
     template: rs.Accumulator = rs.Suite(suite, on_invalid="skip" if skip_invalid else "raise")
-    if len(y_pred) == 2:
+    if len(y_true) > 1:
+        template = rs.PerOutput(template)
+    if compares:
         template = rs.Compare(template)
     elif interval:
         template = rs.WithInterval(template)

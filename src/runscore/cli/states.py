@@ -7,16 +7,18 @@ from typing import Any
 
 import click
 
-import runscore as rs
 from runscore.cli import options
-from runscore.cli.delivery import Delivery, refuse_overwriting, results_of, with_delivery
+from runscore.cli.delivery import Delivery, refuse_overwriting, with_delivery
+from runscore.cli.saved import results_of
+from runscore.metrics.accumulator import Accumulator
+from runscore.rules.tables import timeline_in
 from runscore.sources.keys import join_spellings
 from runscore.sources.paths import STANDARD_INPUT, list_files
-from runscore.wrappers.timeline import Every
+from runscore.storage import load, loads
+from runscore.wrappers.groups import GroupBy
+from runscore.wrappers.timeline import Every, Timeline
 
-_by = click.option(
-    "--by", metavar="COL", multiple=True, help="Keep only this part of the keys. Repeatable."
-)
+_by = options.column("--by", multiple=True, help="Keep only this part of the keys. Repeatable.")
 
 
 @click.command()
@@ -43,7 +45,8 @@ def show(state: str, **choices: Any) -> None:
 
 
 def _merge(files: list[str], by: tuple[str, ...], every: Every | None, delivery: Delivery) -> None:
-    refuse_overwriting(files, delivery.report)
+    # A total may replace its input, but a coarser view would lose the detail for good.
+    refuse_overwriting(files, delivery.report, delivery.save if by or every else None)
     total = _load(files[0])
     for file in files[1:]:
         part = _load(file)
@@ -52,17 +55,28 @@ def _merge(files: list[str], by: tuple[str, ...], every: Every | None, delivery:
         except (TypeError, ValueError) as error:
             raise ValueError(f"{file}: {error}") from None
     total = join_spellings(total)
-    delivery.deliver(_rolled_up(results_of(total), by, every) if by or every else total)
+    if by:
+        total = _regrouped(results_of(total), by)
+    if every:
+        total = _resampled(results_of(total), every)
+    delivery.deliver(total)
 
 
 def _load(file: str) -> Any:
-    return rs.loads(sys.stdin.buffer.read()) if file == STANDARD_INPUT else rs.load(file)
+    return loads(sys.stdin.buffer.read()) if file == STANDARD_INPUT else load(file)
 
 
-def _rolled_up(state: Any, by: tuple[str, ...], every: Every | None) -> Any:
-    if by and not state._blueprint.grouped:
-        raise ValueError(f"--by needs a state with groups, and {state._spec} has none")
-    if every and not state._blueprint.bucket_start:
-        raise ValueError(f"--every needs a state with a timeline, and {state._spec} has none")
-    state = state.rollup(*by) if by else state
-    return state.resample(every) if every else state
+def _regrouped(state: Accumulator, by: tuple[str, ...]) -> Accumulator:
+    if not isinstance(state, GroupBy):
+        raise ValueError("--by needs a state with groups, and this one has none")
+    if not state.names:
+        raise ValueError("--by needs keys with names, and this state's have none: leave it out")
+    if not set(by) <= set(state.names):
+        raise ValueError(f"--by takes the names of this state's keys: {', '.join(state.names)}")
+    return state.rollup(*by)
+
+
+def _resampled(state: Accumulator, every: Every) -> Accumulator:
+    if not (isinstance(state, GroupBy | Timeline) and timeline_in(state)):
+        raise ValueError("--every needs a state with a timeline, and this one has none")
+    return state.resample(every)

@@ -11,9 +11,10 @@ import click
 
 import runscore as rs
 from runscore.cli import options
-from runscore.cli.delivery import REQUIREMENT_FAILED
 from runscore.cli.durations import parse_duration
+from runscore.cli.gates import RULE, exit_if_failed, load_baseline
 from runscore.cli.options import DURATION, FILE, Parsed
+from runscore.rules.syntax import Rule
 
 
 def _parse_window(text: str) -> int | timedelta:
@@ -29,8 +30,8 @@ def _choice(name: str, *values: str, help: str) -> Callable[[Any], Any]:
 
 
 @click.command()
-@options.y_true
-@options.y_pred
+@options.column("--y-true", default="y_true", help="The targets.")
+@options.column("--y-pred", default="y_pred", help="The predictions.")
 @_option("--id", metavar="COL", default="id", help="What ties a label to its prediction.")
 @_option(
     "--time", "t", metavar="COL", default="t", help="ISO 8601, or seconds since 1970; else now."
@@ -50,12 +51,10 @@ def _choice(name: str, *values: str, help: str) -> Callable[[Any], Any]:
 @_choice("--clock", "wall", "event", help="Follow the real time, or for a replay the latest row's.")
 @_choice("--count-at", "label", "prediction", help="Whose time a pair counts at.")
 @_choice("--on-repeat", "first", "last", help="Which of two pending values for an id is kept.")
-@_option("--alert", "alerts", metavar="RULE", multiple=True, help="Such as 'mae>8'. Repeatable.")
+@_option("--alert", "alerts", type=RULE, multiple=True, help="Such as 'mae>8'. Repeatable.")
 @_option("--min-count", default=0, help="With fewer rows, a group's alerts have no data.")
 @_option("--hold", type=DURATION, help="How long a rule must be true before its alert fires.")
-@_option(
-    "--require", metavar="RULE", multiple=True, help="Exit with 3 unless this holds at the end."
-)
+@_option("--require", type=RULE, multiple=True, help="Exit with 3 unless this holds at the end.")
 @_option("--baseline", type=FILE, metavar="STATE", help="For rules such as 'mae>1.2*baseline'.")
 @_option("--json", "as_json", is_flag=True, help="Print lines of JSON on a terminal too.")
 @_option("--listen", type=FILE, metavar="SOCKET", help="Read this Unix socket, not standard input.")
@@ -65,7 +64,7 @@ def _choice(name: str, *values: str, help: str) -> Callable[[Any], Any]:
 @_option("--port", type=click.IntRange(0, 65535), help="Serve Prometheus metrics on this port.")
 @_option("--host", default="127.0.0.1", help="The address that --port listens on.")
 def watch(
-    require: tuple[str, ...],
+    require: tuple[Rule, ...],
     baseline: Path | None,
     as_json: bool,
     listen: Path | None,
@@ -94,12 +93,12 @@ def watch(
     names = {role: given[role] for role in ("id", "y_true", "y_pred", "t", "w")}
     if listen and any(role != name for role, name in names.items()):
         raise click.UsageError("--listen reads the fields that clients send, under their own names")
-    display, reference = Display(as_json), rs.load(baseline) if baseline else None
-    reference = reference.snapshot() if isinstance(reference, rs.Monitor) else reference
+    display, reference = Display(as_json), load_baseline(baseline, require + given["alerts"])
     try:
         schema = Schema(**names, by=given["by"])
         monitor = _monitor(given, display.announce, reference)
-        rs.check(monitor.metric, require, baseline=reference)  # refuses a bad rule at the start
+        if require:  # a bad rule is refused at the start
+            rs.check(monitor.metric, require, baseline=reference)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     watcher = Watcher(monitor, schema, display.complain)
@@ -116,10 +115,8 @@ def watch(
         watcher.run(lambda: display.show(monitor), refresh.total_seconds())
     if watcher.interrupted:
         raise KeyboardInterrupt
-    if failures := rs.check(monitor.snapshot(), require, baseline=reference):
-        for failure in failures:
-            display.say(str(failure))
-        raise click.exceptions.Exit(REQUIREMENT_FAILED)
+    if require:
+        exit_if_failed(rs.check(monitor.snapshot(), require, baseline=reference))
 
 
 def _monitor(given: dict[str, Any], on_change: Any, baseline: Any) -> rs.Monitor:
@@ -133,7 +130,7 @@ def _monitor(given: dict[str, Any], on_change: Any, baseline: Any) -> rs.Monitor
         given["count_at"],
         given["clock"],
         given["on_repeat"],
-        alerts=[rs.Alert(rule, *settings, baseline=baseline) for rule in given["alerts"]],
+        alerts=[rs.Alert(rule.text, *settings, baseline=baseline) for rule in given["alerts"]],
     )
 
 
@@ -151,6 +148,8 @@ def _accumulator(
         raise ValueError("give either --window or --every")
     if tz and not every:
         raise ValueError("--tz needs --every")
+    if max_groups is not None and not by:
+        raise ValueError("--max-groups needs --by")
     metric = rs.WithInterval(suite) if interval else suite
     if every:
         metric = rs.Timeline(metric, every, tz or "UTC")

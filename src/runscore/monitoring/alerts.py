@@ -13,7 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runscore.metrics.accumulator import Accumulator
-from runscore.rules.checking import Rule, Table, baseline_table, describe, parse, positions
+from runscore.rules.baselines import Baseline
+from runscore.rules.syntax import Rule, parse
+from runscore.rules.tables import Table, positions
+from runscore.rules.verdicts import Verdicts, describe, judge
 
 State = Literal["no data", "ok", "pending", "firing"]
 STATES: tuple[State, ...] = ("no data", "ok", "pending", "firing")
@@ -77,7 +80,7 @@ class Alert:
             raise ValueError(f"hold must not be negative, not {hold}")
         if not (on_change is None or callable(on_change)):
             raise TypeError(f"on_change must be a function, not {on_change!r:.80}")
-        if self.rule.factor is not None and not isinstance(baseline, Accumulator):
+        if self.rule.uses_baseline and not isinstance(baseline, Accumulator):
             raise ValueError(f"the rule {rule!r} needs an accumulator as its baseline")
         self.min_count, self.hold, self.on_change = min_count, hold, on_change
         self.baseline = None if baseline is None else baseline.copy()
@@ -104,9 +107,13 @@ class Alert:
                     _log.exception("the callback failed for the alert %s", change)
             return changes
 
+    def _judge(self, table: Table) -> Verdicts:
+        baseline = None if self.baseline is None else Baseline(self.baseline, table)
+        return judge(self.rule, table, baseline)
+
     def _advance(self, table: Table, now: float) -> list[Change]:
-        values, limits, defined, met = self.rule.judge(table, baseline_table(self.baseline, table))
-        enough = table.snapshot.counts >= self.min_count
+        values, limits, defined, met = self._judge(table)
+        enough = table.counts >= self.min_count
         rows, tracks = self._align(table)
 
         def by_group(column: NDArray[Any], absent: float) -> Any:

@@ -21,7 +21,7 @@ from runscore.monitoring import stored
 from runscore.monitoring.alerts import Alert
 from runscore.monitoring.join import SIDES, Join
 from runscore.monitoring.stored import Held, Settings, Stats
-from runscore.rules.checking import Table, baseline_table
+from runscore.rules.tables import Table
 from runscore.wrappers.stores.buckets import NewestBuckets
 from runscore.wrappers.windows import LONGEST, SHORTEST
 from runscore.wrappers.wrapper import require_within
@@ -148,7 +148,7 @@ class Monitor(Join):
         for alert in alerts:
             if not isinstance(alert, Alert):
                 raise TypeError(f"alerts must hold Alert objects, not {alert!r:.80}")
-            alert.rule.judge(table, baseline_table(alert.baseline, table))  # refuses unknown names
+            alert._judge(table)  # refuses unknown names
         every = checked("check_every", check_every, timedelta | None)
         every = self._usual_check() if every is None else every
         require_within("check_every", every, SHORTEST, LONGEST)

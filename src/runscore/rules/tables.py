@@ -1,0 +1,91 @@
+"""An accumulator's results as the table of numbers that rules name."""
+
+import re
+from collections.abc import Hashable, Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runscore.metrics.accumulator import Accumulator
+from runscore.metrics.blueprint import Blueprint
+from runscore.metrics.snapshot import Snapshot
+from runscore.metrics.view import flatten
+from runscore.wrappers.groups import GroupBy
+from runscore.wrappers.timeline import Timeline
+
+
+class Table:
+    """The numbers that rules may name, with a row for each group and bucket."""
+
+    def __init__(self, accumulator: Accumulator, role: str = "result") -> None:
+        self.accumulator, self.role = accumulator, role
+        self.snapshot = Snapshot.of(accumulator)
+        self.counts = self.snapshot.counts
+        self.grouped = self.snapshot.keys is not None
+        self.timed = timeline_in(accumulator) is not None
+        columns = self.snapshot.columns().items()
+        self.columns = {name: column for name, column in columns if column.dtype.kind in "if"}
+        self.columns["skipped"] = np.full(len(self.counts), accumulator.skipped)
+
+    def column(self, name: str) -> NDArray[Any]:
+        if name in self.columns:
+            return self.columns[name]
+        names, blueprint = list(self.columns), self.snapshot.blueprint
+        if blueprint.per_output and not self.counts.any():  # the first row tells how many outputs
+            names += _columns_of_one_output(blueprint)
+            if re.sub(r"\.\d+$", ".0", name) in names:
+                return np.full(len(self.counts), np.nan)
+        known = ", ".join(dict.fromkeys(names))
+        raise ValueError(f"the {self.role} has no {name!r:.80}: a rule may name {known:.2000}")
+
+    def key(self, row: int) -> Hashable:
+        keys = self.snapshot.keys
+        return None if keys is None else keys[self.snapshot.groups[row]]
+
+    def time(self, row: int) -> datetime | None:
+        starts, bucket_start = self.snapshot.starts, self.snapshot.blueprint.bucket_start
+        return None if starts is None or bucket_start is None else bucket_start(int(starts[row]))
+
+    def labels(self, by_key: bool, by_time: bool) -> list[Hashable]:
+        """Each row's key and bucket, with None for the one that is not asked for."""
+        keys, groups, starts = self.snapshot.keys, self.snapshot.groups, self.snapshot.starts
+        blank = [None] * len(groups)
+        named = [keys[group] for group in groups.tolist()] if by_key and keys else blank
+        times = starts.tolist() if by_time and starts is not None else blank
+        return list(zip(named, times, strict=True))
+
+
+def _columns_of_one_output(blueprint: Blueprint) -> list[str]:
+    no_readings = np.empty((0, blueprint.make_store(blueprint.layout(1)).reading_width))
+    results = blueprint.view.results(no_readings).items()
+    columns = (column for name, result in results for column in flatten(name, result))
+    return [name for name, values in columns if values.dtype.kind == "f"]
+
+
+def positions(labels: Sequence[Hashable], among: Sequence[Hashable]) -> NDArray[np.intp]:
+    """Each label's place among the others, or -1."""
+    places = {label: place for place, label in enumerate(among)}
+    return np.array([places.get(label, -1) for label in labels], np.intp)
+
+
+def timeline_in(accumulator: Accumulator) -> Timeline | None:
+    """The timeline that the accumulator is, or that each of its groups is a copy of."""
+    inner = accumulator.metric if isinstance(accumulator, GroupBy) else accumulator
+    return inner if isinstance(inner, Timeline) else None
+
+
+def overall(
+    accumulator: Accumulator, *, keep_groups: bool = False, keep_times: bool = False
+) -> Accumulator:
+    """The accumulator with its groups and its timeline's buckets merged, but for those kept."""
+    if not isinstance(accumulator, Accumulator):
+        raise TypeError(f"rules test an accumulator, not {type(accumulator).__name__}")
+    if isinstance(accumulator, GroupBy) and not keep_groups:
+        accumulator = accumulator.total()
+    if isinstance(accumulator, Timeline) and not keep_times:
+        accumulator = accumulator.total()
+    elif isinstance(accumulator, GroupBy) and timeline_in(accumulator) and not keep_times:
+        accumulator = accumulator.pooled()
+    return accumulator
