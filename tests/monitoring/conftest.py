@@ -5,6 +5,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -82,3 +83,6 @@ def watch():
     yield start
     for process in started:
         process.end(signal.SIGKILL)
+        for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+            with suppress(BrokenPipeError):  # rows that it did not live to read
+                pipe.close()

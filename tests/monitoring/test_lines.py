@@ -52,7 +52,7 @@ def test_any_cut_gives_the_same_rows_and_line_numbers(size):
         (b'{"id": "\xff", "y_pred": 1}', 1, "\ufffd"),
         (b'{"id": {}, "y_pred": 1}', 1, "id must be"),
         (b'{"actual": 1}', 1, "no target and no prediction"),
-        pytest.param(b'{"id": ' + b"[" * 100_000, 1, "recursion", id="deep"),
+        pytest.param(b'{"id": ' + b"[" * 100_000, 1, "nested too deeply", id="deep"),
     ],
 )
 def test_a_bad_line_is_counted_and_named_and_its_neighbours_count(line, rows, reason):

@@ -109,7 +109,9 @@ class Feed:
     def _log_one(self, text: bytes | bytearray) -> None:
         try:
             lines = [self._decoder.decode(text)] if text.strip() else []
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            self._refuse("it is nested too deeply")
+        except ValueError as error:
             self._refuse(f"{error}: {text[:80].decode(errors='replace').strip()}")
         else:
             self._log(lines)

@@ -166,8 +166,8 @@ def read(document: Any, own_kinds: dict[str, type] | None) -> tuple[Settings, He
     stats = Stats(*map(Fields(fields["stats"], *Stats._fields).integer, Stats._fields))
     require(stats.logged == stats.matched + sum(stats[1:]), "the counts in 'stats' do not add up")
     require(stats.pending == len(ids) - len(rows["matched"].ids), "'pending' must count the rows")
-    most = max(stats.pending, len(rows["matched"].ids))
-    require(most <= settings.max_pending, "there are more rows than max_pending")
+    # Matched ids may be more, as in a save from `on_match`. A monitor forgets the oldest of them.
+    require(stats.pending <= settings.max_pending, "there are more rows than max_pending")
     counts = stats.discounting(-skipped_pairs(accumulator))._asdict()
     require(counts["invalid"] >= 0, "the metric skipped more rows than are invalid")
     del counts["pending"]
