@@ -119,8 +119,8 @@ def test_several_outputs():
     frame = pd.DataFrame({0: [1, 2], 1: [5, 5], "a": [1, 4], "b": [9, 9], "c": [0, np.nan]})
     per_output = rs.PerOutput(rs.MAE())
     assert list(rs.score(frame, per_output, y_true=[0, 1], y_pred=["a", "b"]).result()) == [1, 4]
-    both = rs.score(frame, rs.Compare(per_output), y_true=[0, 1], y_pred=[["a", "b"], [1, 1]])
-    assert list(both.result().b) == [3.5, 0]
+    both = rs.score(frame, rs.Compare(per_output), y_true=[0, 1], y_pred=[["a", "b"], [1, 0]])
+    assert list(both.result().b) == [3.5, 3.5]
     with pytest.raises(ValueError, match="row 1: column 'c' is nan"):
         rs.score(frame, per_output, y_true=[0, 1], y_pred=["a", "c"])
 

@@ -124,7 +124,7 @@ REFUSED = {
     "a workbook": (b"PK\x03\x04", "workbook"),
     "a JSON array": ('[\n {"y_true": 1, "y_pred": 2}\n]', "JSON array"),
     "truncated gzip": (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
-    "a missing field": ('{"y_true": 1, "guess": 2}\n', "no column 'y_pred': it has 'y_true', 'gu"),
+    "a missing field": ('{"y_true": 1, "guess": 2}\n', "column 'y_pred'.* 'y_true', 'guess'"),
 }
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from runscore.sources.ahead import map_ahead
-from runscore.sources.job import Piece
 
 BLOCK_BYTES = 4 << 20
 LONGEST_ROW = 16 << 20
@@ -20,6 +21,9 @@ _SPARE_BYTES = 1 << 16
 ENCODING_ADVICE = (
     "is not UTF-8 text: name its encoding with --encoding (encoding=), such as cp1252 or utf-16"
 )
+
+Item = TypeVar("Item")
+Parsed = TypeVar("Parsed")
 
 
 class Block(NamedTuple):
@@ -35,21 +39,49 @@ class Block(NamedTuple):
         numbers = range(self.lines.start + len(lines), self.lines.stop)
         return self._replace(data=self.data[sum(map(len, lines)) :], lines=numbers)
 
+    def text_of(self, number: int) -> str:
+        """One line, as a message quotes it."""
+        line = bytes(self.data).splitlines()[number - self.lines.start]
+        return line.decode(errors="replace")
 
-def read_blocks(stream: BufferedReader, origin: str, quoted: bool) -> Iterator[Block]:
+    def as_arrow(self) -> Any:
+        """An array whose one value is the block's bytes, which are not copied."""
+        offsets = pa.py_buffer(np.array([0, len(self.data)], np.int32))
+        return pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(self.data)])
+
+    def holds(self, pattern: str) -> bool:
+        """Arrow searches sooner than `re` does, and lets other threads run."""
+        return bool(pc.match_substring_regex(self.as_arrow(), pattern)[0].as_py())
+
+
+def read_blocks(
+    stream: BufferedReader,
+    origin: str,
+    first: int = 1,
+    quoted: bool = False,
+    escape: str | None = None,
+) -> Iterator[Block]:
     """Where cells may be `quoted`, a block goes on to the line that closes an open quote."""
-    first = 1
+    escaped = re.compile(re.escape(escape).encode() + b".") if escape else None
+
+    def count_quotes(data: bytes | memoryview) -> int:
+        return _count(escaped.sub(b"", data) if escaped else data, b'"') if quoted else 0
+
     while stream.peek(1):
         # Arrow's pool reuses memory. A new `bytes` for each block costs half as much as parsing it.
         buffer = pa.allocate_buffer(BLOCK_BYTES + _SPARE_BYTES, resizable=True)
         size = stream.readinto(_view(buffer)[:BLOCK_BYTES])
-        quotes, rest = _count(_view(buffer)[:size], b'"') if quoted else 0, bytearray()
+        while escape and _view(buffer)[size - 1] == ord(escape):  # it stays with what it escapes
+            if not stream.readinto(_view(buffer)[size : size + 1]):
+                break
+            size += 1
+        quotes, rest = count_quotes(_view(buffer)[:size]), bytearray()
         while line := stream.readline(LONGEST_ROW + 1):
             if len(line) > LONGEST_ROW:
                 number = first + _count(_view(buffer)[:size], b"\n") + rest.count(b"\n")
                 raise ValueError(f"{origin}, line {number}: longer than {LONGEST_ROW >> 20} MB")
             rest += line
-            quotes += line.count(b'"') if quoted else 0
+            quotes += count_quotes(line)
             if quotes % 2 == 0 or len(rest) > _LONGEST_QUOTE:
                 break
         buffer.resize(size + len(rest))
@@ -64,10 +96,10 @@ def _view(buffer: Any) -> memoryview:
     return memoryview(buffer).cast("B")
 
 
-def _count(data: memoryview, byte: bytes) -> int:
+def _count(data: bytes | memoryview, byte: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
 
 
-def parse_ahead(parse: Callable[[Block], Piece], blocks: Iterable[Block]) -> Iterator[Piece]:
-    """Each block's piece, in order."""
+def parse_ahead(parse: Callable[[Item], Parsed], blocks: Iterable[Item]) -> Iterator[Parsed]:
+    """What each block gives, in order."""
     return map_ahead(parse, blocks, min(pa.cpu_count(), MOST_THREADS))

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from runscore.sources.notation import BadCell, Notation
+from runscore.sources.notation import PLAIN, BadCell, Notation
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 NUMBER = rf"^[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
@@ -28,7 +28,13 @@ _NUMBER_ADVICE = (
 
 def numbers(column: Any, notation: Notation | None) -> Any:
     """A column that NumPy converts quickly. Text is read only in a given notation."""
+    if isinstance(column, list):  # from JSON, where only a string has a notation
+        strings = [each if isinstance(each, str) else None for each in column]
+        others = [None if isinstance(each, str) else each for each in column]
+        return pc.coalesce(numbers(as_arrow(strings), notation), numbers(as_arrow(others), PLAIN))
     column = decoded(as_arrow(column))
+    if isinstance(column.type, pa.OpaqueType) and column.type.type_name.lower() == "numeric":
+        column, notation = column.cast(column.type.storage_type), PLAIN  # as ADBC has PostgreSQL's
     if pa.types.is_decimal(column.type):  # the direct cast does not round correctly
         return column.cast(pa.string()).cast(pa.float64())
     if pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
@@ -42,9 +48,7 @@ def numbers(column: Any, notation: Notation | None) -> Any:
             text, rf"^[+-]?\d+({mark}\d\d)*({mark}\d{{3}})+({point}|$)"
         )
         text = pc.if_else(grouped, pc.replace_substring_regex(text, mark, ""), text)
-    if (
-        notation.decimal == ","
-    ):  # a point then separates thousands, and must not pass for a decimal one
+    if notation.decimal == ",":  # a point must then not pass for a decimal one
         text = pc.replace_substring(pc.replace_substring(text, ".", " "), ",", ".")
     for word, value in [("true", "1"), ("false", "0")]:
         text = pc.if_else(pc.equal(pc.ascii_lower(text), word), value, text)

@@ -12,47 +12,61 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from runscore.metrics.accumulator import merge
+from runscore.sources.errors import reading
 from runscore.sources.job import Job
-from runscore.sources.tables import pieces_of_batches, score_table
+from runscore.sources.tables import distinct, header_of, pieces_of_batches, score_table
+from runscore.sources.tally import Tally
 from runscore.support.extras import require_extra
 
 BRANCHES = 16
+_ORIGIN = "the data frame"
 _SPARK_STATES = "part long, state binary"
 
 
-def _wanted(frame: Any, job: Job) -> dict[Any, Any]:
+def _wanted(header: list[Any], job: Job) -> dict[Any, Any]:
     if job.template._blueprint.ordered:
         raise ValueError(
             f"{job.template._spec} depends on the order of rows, which a cluster does not keep: "
             "use TimeRolling, Timeline, or Decayed with a timedelta"
         )
-    return job.columns.find(list(frame.columns), "the data frame")
+    return job.columns.find(header, _ORIGIN)
 
 
-def score_dask(frame: Any, job: Job) -> Any:
+@reading(_ORIGIN)
+def score_dask(frame: Any, job: Job) -> Tally:
+    if not hasattr(frame, "columns"):
+        raise TypeError(f"score takes a Dask data frame, not a {type(frame).__name__}")
     delayed = require_extra("dask", "dask").delayed
-    narrow = frame[list(dict.fromkeys(_wanted(frame, job).values()))]
+    found = _wanted(header_of(frame.columns, frame._meta.index.names), job)
+    narrow = frame[[name for name in distinct(found) if name in frame.columns]]
     # Unlike a delayed call on each partition, this is fused with the task that reads it.
     states = narrow.map_partitions(
         partial(_score_dask_partition, job), meta=(None, object), enforce_metadata=False
     ).to_delayed()
     while len(states) > 1:
         starts = range(0, len(states), BRANCHES)
-        states = [delayed(merge)(states[start : start + BRANCHES]) for start in starts]
-    return states[0].compute()
+        states = [delayed(Tally.merged)(states[start : start + BRANCHES]) for start in starts]
+    tally: Tally = states[0].compute()
+    return tally
 
 
-def _score_dask_partition(job: Job, partition: Any, partition_info: Any = None) -> Any:
+def _score_dask_partition(job: Job, partition: Any, partition_info: Any = None) -> Tally:
     return score_table(partition, job, f"partition {partition_info['number']}")
 
 
-def score_spark(frame: Any, job: Job) -> Any:
+@reading(_ORIGIN)
+def score_pandas_on_spark(frame: Any, job: Job) -> Tally:
+    levels = header_of(frame.columns, frame.index.names)[len(frame.columns) :]
+    return score_spark((frame.reset_index(levels) if levels else frame).to_spark(), job)
+
+
+@reading(_ORIGIN)
+def score_spark(frame: Any, job: Job) -> Tally:
     require_extra("pyarrow", "spark")
     from pyspark import cloudpickle
     from pyspark.errors import PythonException
 
-    found = _wanted(frame, job)
+    found = _wanted(frame.columns, job)
     quoted = [f"`{name.replace('`', '``')}`" for name in found.values()]
     names = {name: f"column_{i}" for i, name in enumerate(found)}
     narrow = frame.select(*quoted).toDF(*names.values())
@@ -65,14 +79,13 @@ def score_spark(frame: Any, job: Job) -> Any:
         if ours := re.search(r"(Value|Type)Error: (partition \d+, row.*)", str(error)):
             raise (ValueError if ours[1] == "Value" else TypeError)(ours[2]) from error
         raise
-    return merge(chain([job.template], (cloudpickle.loads(state) for _, state in merged)))
+    tallies = (cloudpickle.loads(state) for _, state in merged)
+    return Tally.merged(chain([Tally(job.template)], tallies))
 
 
 def _score_spark_partition(job: Job, names: dict[Any, str], batches: Any) -> Iterator[Any]:
-    accumulator = job.template.fresh()
-    for piece in pieces_of_batches(batches, names, f"partition {_task_number()}"):
-        job.feed(accumulator, piece)
-    yield _as_spark_row(accumulator)
+    pieces = pieces_of_batches(batches, names, f"partition {_task_number()}")
+    yield _as_spark_row(Tally.of(pieces, job))
 
 
 def _merge_spark_states(batches: Any) -> Iterator[Any]:
@@ -80,14 +93,14 @@ def _merge_spark_states(batches: Any) -> Iterator[Any]:
 
     states = (cloudpickle.loads(state.as_py()) for batch in batches for state in batch["state"])
     for first in states:
-        yield _as_spark_row(merge(chain([first], states)))
+        yield _as_spark_row(Tally.merged(chain([first], states)))
 
 
-def _as_spark_row(accumulator: Any) -> Any:
+def _as_spark_row(tally: Tally) -> Any:
     import pyarrow as pa
     from pyspark import cloudpickle
 
-    state = cloudpickle.dumps(accumulator)  # type: ignore[no-untyped-call]
+    state = cloudpickle.dumps(tally)  # type: ignore[no-untyped-call]
     return pa.record_batch({"part": [_task_number()], "state": [state]})
 
 

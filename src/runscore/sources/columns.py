@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -59,6 +60,11 @@ class Columns:
         return list(dict.fromkeys(named))
 
     @property
+    def values(self) -> list[tuple[Any, ...]]:
+        """The target's columns, then each model's."""
+        return [names for role, names in self.roles.items() if role.startswith("y_")]
+
+    @property
     def labels(self) -> list[Any]:
         """The columns whose values are told apart, and not calculated with."""
         return self.of("key", "block")
@@ -66,24 +72,40 @@ class Columns:
     @property
     def numbers(self) -> list[Any]:
         """The columns that are needed as numbers and as nothing else."""
-        others = self.of("key", "block", "t")
+        others = set(self.of("key", "block", "t"))
         return [name for name in self.of() if name not in others]
 
     def find(
         self, header: Collection[Any], origin: str, optional: Collection[Any] = ()
     ) -> dict[Any, Any]:
         """Each name as the header spells it. Case and padding matter only where they must."""
-        found = {}
+        found, spellings = {}, defaultdict[str, list[Any]](list)
+        for spelled in header:
+            spellings[plain(spelled)].append(spelled)
         for name in self.of():
-            alike = [each for each in header if plain(each) == plain(name)]
+            alike = spellings[plain(name)]
             matches = [each for each in alike if each == name] or alike
             if len(matches) > 1:
                 raise ValueError(f"{origin} has several columns called {name!r}: {matches}")
             if matches:
                 found[name] = matches[0]
             elif name not in optional:
-                raise ValueError(f"{origin} has no column {name!r}: it has {_listed(header)}")
+                raise ValueError(f"{origin} has no column {name!r}: it has {listed(header)}")
+        self._refuse_two_roles(found)
         return found
+
+    def _refuse_two_roles(self, found: dict[Any, Any]) -> None:
+        """A column agrees with itself perfectly. One may well serve several outputs, though."""
+        targets, *models = ([found.get(n, plain(n)) for n in names] for names in self.values)
+        for predictions in models:
+            for target, prediction in zip(targets, predictions, strict=True):
+                if target == prediction:
+                    raise ValueError(
+                        f"column {target!r} is both the target and the prediction. If these are "
+                        "in two files, join them first: the rows of several files are only stacked"
+                    )
+        if len(models) == 2 and models[0] == models[1]:
+            raise ValueError(f"both models are {listed(models[0])}: name two different columns")
 
 
 def names_in(given: Any) -> tuple[Any, ...]:
@@ -99,7 +121,7 @@ def plain(name: Any) -> str:
     return " ".join(normalize("NFC", str(name)).replace("\ufeff", "").split()).casefold()
 
 
-def _listed(header: Iterable[Any]) -> str:
+def listed(header: Iterable[Any]) -> str:
     names = [f"{name!r:.80}" for name in header]
     more = [f"and {len(names) - MOST_LISTED} more"] * (len(names) > MOST_LISTED)
     return ", ".join(names[:MOST_LISTED] + more) or "none"

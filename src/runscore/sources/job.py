@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from runscore.inputs.numbers import as_numbers, library_of
 from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.intake import InvalidRow
-from runscore.sources.columns import Columns
-from runscore.sources.notation import BadCell, Notation
+from runscore.sources.columns import Columns, listed
+from runscore.sources.notation import PLAIN, BadCell, Notation
 from runscore.support.extras import require_extra
 
 PIECE_ROWS = 1 << 19
@@ -31,13 +33,29 @@ class Piece:
     """Whether the source has no types, so that text may stand for a number."""
     as_written: Callable[[], Piece] | None = None
     """Reads the same rows again without converting them, to quote a bad one."""
+    flaws: Mapping[int, str] = field(default_factory=dict)
+    """The rows that are invalid whatever their values are, each with what is wrong with it."""
+    text_of: Callable[[int], str] | None = None
+    """The text on the line with a number, to quote a row with a flaw."""
+    partitions: Collection[Any] = ()
+    """The columns that come from the names of folders."""
+    absent: Collection[Any] = ()
+    """The columns that these rows all leave out, as rows of JSON may."""
+    fields: Collection[str] = ()
+    """The names that such rows do have."""
 
     def cite(self, row: int, names: Sequence[Any]) -> str:
         """A row's place, and what it holds in these columns."""
         written = self.as_written() if self.as_written else self
         columns = self.columns | written.columns  # a partition's column is in no line
         cells = (f"column {name!r} is {_quote(columns[name], row)}" for name in names)
-        return f"{self.place} {written.numbers[row]}: {' and '.join(cells)}"
+        instead = f" (the fields are {listed(self.fields)})" if {*names} & {*self.absent} else ""
+        return f"{self.place} {written.numbers[row]}: {' and '.join(cells)}{instead}"
+
+    def cite_flaw(self, row: int) -> str:
+        number = self.numbers[row]
+        text = f"{self.text_of(number)!r:.80}" if self.text_of else "the row"
+        return f"{self.place} {number}: {text} {self.flaws[row]}"
 
 
 def _quote(column: Any, row: int) -> str:
@@ -56,24 +74,48 @@ class Job:
     columns: Columns
     notation: Notation
 
-    @property
-    def skips(self) -> bool:
-        return bool(self.template._blueprint.skips)
-
     def feed(self, accumulator: Accumulator, piece: Piece) -> None:
         """Update with a piece's rows. An error names the place of its cause in the source."""
         if not piece.numbers:
             return
-        given = {role: self._argument(role, piece) for role in self.columns.roles}
-        values = [given.pop(role) for role in list(given) if role.startswith("y_")]
+        arguments = self.arguments(piece)
         try:
-            accumulator.update(*values, **given)
+            with _refusing_types(piece, self.columns.labels):
+                self.update(accumulator, arguments)
         except InvalidRow as error:
-            roles = [self.columns.roles[role] for role in error.arguments]
-            cells = piece.cite(error.row, [names[error.output % len(names)] for names in roles])
-            raise ValueError(f"{cells}, but {error.reason}. {SKIP_ADVICE}") from None
-        except TypeError as error:
-            raise TypeError(f"{piece.place}s from {piece.numbers[0]}: {error}") from None
+            raise ValueError(f"{self.explain(piece, error.row, error)}. {SKIP_ADVICE}") from None
+
+    def arguments(self, piece: Piece) -> dict[str, Any]:
+        """What `update` takes, by role. A row with a flaw has no target, and so is invalid."""
+        arguments = {role: self._argument(role, piece) for role in self.columns.roles}
+        if piece.flaws:
+            arguments["y_true"] = targets = arguments["y_true"].astype(float)
+            targets[list(piece.flaws)] = np.nan
+        return arguments
+
+    @staticmethod
+    def update(accumulator: Accumulator, arguments: dict[str, Any]) -> None:
+        named = dict(arguments)
+        values = [named.pop(role) for role in arguments if role.startswith("y_")]
+        accumulator.update(*values, **named)
+
+    def culprits(self, error: InvalidRow) -> list[Any]:
+        """The columns that made a row invalid."""
+        roles = [self.columns.roles[role] for role in error.arguments]
+        return [names[error.output % len(names)] for names in roles]
+
+    def explain(self, piece: Piece, row: int, error: InvalidRow) -> str:
+        if row in piece.flaws:
+            return piece.cite_flaw(row)
+        return f"{piece.cite(row, self.culprits(error))}, but {error.reason}"
+
+    def numbers(self, name: Any, piece: Piece) -> NDArray[Any]:
+        column = piece.columns[name]
+        notation = PLAIN if name in piece.partitions else self.notation if piece.is_text else None
+        with _converting(piece, name):
+            if notation or library_of(column) == "pyarrow":
+                column = _cells().numbers(column, notation)
+            return as_numbers(column, f"column {name!r}")
 
     def _argument(self, role: str, piece: Piece) -> Any:
         columns = [self._column(role, name, piece) for name in self.columns.roles[role]]
@@ -82,22 +124,40 @@ class Job:
         return columns[0] if len(columns) == 1 else tuple(columns)
 
     def _column(self, role: str, name: Any, piece: Piece) -> Any:
+        if role not in ("key", "block", "t"):
+            return self.numbers(name, piece)
         column = piece.columns[name]
-        if role in ("key", "block"):
-            return _cells().labels(column) if piece.is_text else column
-        try:
+        with _converting(piece, name):
             if role != "t":
-                if piece.is_text or library_of(column) == "pyarrow":
-                    column = _cells().numbers(column, self.notation if piece.is_text else None)
-                return as_numbers(column, f"column {name!r}")
+                return _cells().labels(column) if piece.is_text else column
             if "date" in str(getattr(column, "dtype", "")).lower():
                 return column  # a data frame's own times, which need no pyarrow
             times = require_extra("runscore.sources.times", "files").times
             return times(column, self.notation.time_format)
-        except BadCell as error:
-            raise ValueError(f"{piece.cite(error.row, [name])}, {error.reason}") from None
-        except TypeError as error:
-            raise TypeError(f"{piece.place}s from {piece.numbers[0]}: {error}") from None
+
+
+@contextmanager
+def _converting(piece: Piece, name: Any) -> Iterator[None]:
+    try:
+        with _refusing_types(piece, [name]):
+            yield
+    except BadCell as error:
+        raise ValueError(f"{piece.cite(error.row, [name])}, {error.reason}") from None
+
+
+@contextmanager
+def _refusing_types(piece: Piece, names: Sequence[Any]) -> Iterator[None]:
+    """Names the place and the columns of a type that we, or their library, cannot convert."""
+    try:
+        yield
+    except Exception as error:
+        is_foreign = isinstance(error, UnicodeError) or library_of(error)
+        if isinstance(error, MemoryError) or not (is_foreign or isinstance(error, TypeError)):
+            raise
+        place = f"{piece.place}s from {piece.numbers[0]}"
+        if names and not str(error).startswith("column"):
+            place += f": column {' or '.join(map(repr, names))} cannot be used"
+        raise TypeError(f"{place}: {error}") from (error if is_foreign else None)
 
 
 def _cells() -> Any:

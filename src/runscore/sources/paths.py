@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
 
+from runscore.sources.streams import STANDARD_INPUT as STANDARD_INPUT
+from runscore.sources.streams import is_empty
+
 StrPath: TypeAlias = str | os.PathLike[str]
-STANDARD_INPUT = "-"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
@@ -81,7 +83,7 @@ def _data_files(path: str) -> Iterator[str]:
         _refuse_versioned(path)
         for child in filterfalse(_is_hidden, sorted(os.listdir(path))):
             yield from _data_files(os.path.join(path, child))
-    elif os.path.getsize(path):
+    elif not is_empty(path):
         yield path
 
 

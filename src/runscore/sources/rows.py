@@ -5,8 +5,9 @@
 """
 
 import _csv
+from collections.abc import Iterable
 from importlib.util import module_from_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 from runscore.sources.blocks import LONGEST_ROW
 
@@ -15,5 +16,16 @@ _own = module_from_spec(_spec)
 _spec.loader.exec_module(_own)
 _own.field_size_limit(LONGEST_ROW)
 
-read_rows = _own.reader
 MalformedRow: type[Exception] = _own.Error
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    escape: str | None
+
+    def read(self, lines: Iterable[str], **options: bool) -> Any:
+        """A `csv.reader`. Where spaces part the fields, a run of them counts as one."""
+        if self.delimiter == " ":
+            lines = (line.rstrip() + "\n" for line in lines)
+            options["skipinitialspace"] = True
+        return _own.reader(lines, delimiter=self.delimiter, escapechar=self.escape, **options)

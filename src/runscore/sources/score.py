@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
 from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.settings import template_spec
 from runscore.metrics.suite import Suite
-from runscore.sources.clusters import score_dask, score_spark
+from runscore.sources.clusters import score_dask, score_pandas_on_spark, score_spark
 from runscore.sources.columns import Columns, names_in
 from runscore.sources.job import Job
 from runscore.sources.notation import Notation
@@ -36,19 +37,24 @@ def score(
     thousands: str | None = None,
     encoding: str = "utf-8",
     time_format: str | None = None,
+    escape: str | None = None,
+    row_names: bool = False,
+    keep_totals: bool = False,
 ) -> Template:
     """A new accumulator like `metric`, filled from the named columns of `source`.
 
-    `source` is a path, glob or folder or a list of them (CSV, TSV, JSON Lines or Parquet; text
-    may be compressed); a pandas, Polars or Arrow table; a `pyarrow.dataset`; an Arrow stream, such
-    as a DuckDB query; or a Dask or Spark data frame, which is scored on its workers.
+    `source` is a path, glob or folder or a list of them (CSV, TSV, JSON Lines, Parquet or Feather;
+    text may be compressed); a pandas, Polars or Arrow table; a `pyarrow.dataset`; an Arrow stream,
+    such as a DuckDB query; or a Dask or Spark data frame, which is scored on its workers.
 
     `metric` is a template, and stays empty. Without one the default suite is used, for each `key`
     if there is one, and compared if `y_pred` names two models. `key` and `block` may name several
-    columns, as do `y_true` and `y_pred` for `PerOutput`.
+    columns, as do `y_true` and `y_pred` for `PerOutput`. Several key columns give their names to
+    a `GroupBy` that has none.
 
     `decimal`, `thousands`, `encoding` and `time_format` (as for `strptime`) say how text is
-    written.
+    written. In CSV, `escape` is the mark before a quote within quotes, `row_names` says that rows
+    start with a field that the header lacks, and `keep_totals` scores rows that look like totals.
 
     >>> import pandas as pd
     >>> from runscore import MAE
@@ -59,8 +65,18 @@ def score(
     if not isinstance(template, Accumulator):
         raise TypeError(f"metric must be an accumulator, such as MAE(), not {metric!r:.80}")
     template_spec(template)  # refuses one that holds rows, which the result would lack
+    if isinstance(template, GroupBy):
+        template, key = _match_names(template, names_in(key))
     columns = Columns.named(template._blueprint, y_true, y_pred, w=w, t=t, key=key, block=block)
-    notation = Notation(decimal, thousands, encoding, time_format)
+    notation = Notation(
+        decimal=decimal,
+        thousands=thousands,
+        encoding=encoding,
+        time_format=time_format,
+        escape=escape,
+        row_names=row_names,
+        keep_totals=keep_totals,
+    )
     filled: Template = _run(source, Job(template, columns, notation))
     return filled
 
@@ -74,12 +90,27 @@ def _default(y_pred: Names, key: Names, block: Names) -> Accumulator:
     return GroupBy(template, list(map(str, names_in(key)))) if names_in(key) else template
 
 
+def _match_names(groups: GroupBy, key: tuple[Any, ...]) -> tuple[GroupBy, tuple[Any, ...]]:
+    """The groups and their key's columns, with the same names in the same order where possible."""
+    names = list(map(str, key))
+    if groups.names and sorted(groups.names) == sorted(names):
+        return groups, tuple(key[names.index(name)] for name in groups.names)
+    if groups.names is None and len(names) > 1:
+        with suppress(ValueError):  # a column such as "count" cannot name a key
+            groups = type(groups)(
+                groups.metric, names, groups.max_groups, on_invalid=groups.on_invalid
+            )
+    return groups, key
+
+
 def _run(source: Any, job: Job) -> Any:
     if type(source).__module__.startswith("dask"):
-        return score_dask(source, job)
+        return score_dask(source, job).finish()
     if hasattr(type(source), "mapInArrow"):
-        return score_spark(source, job)
+        return score_spark(source, job).finish()
+    if hasattr(type(source), "to_spark"):
+        return score_pandas_on_spark(source, job).finish()
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if isinstance(paths, list | tuple | Iterator) and not hasattr(paths, "__arrow_c_stream__"):
         return require_extra("runscore.sources.files", "files").score_files(paths, job)
-    return score_table(source, job)
+    return score_table(source, job).finish()

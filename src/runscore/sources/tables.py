@@ -7,30 +7,43 @@ from itertools import groupby
 from typing import Any
 
 from runscore.inputs.numbers import library_of
+from runscore.sources.errors import reading
 from runscore.sources.job import PIECE_ROWS, Job, Piece
+from runscore.sources.tally import Tally
 from runscore.support.extras import require_extra
 
 FRAME_ROWS = 1 << 21  # rows that are in memory already need no small pieces
 
 
-def score_table(source: Any, job: Job, origin: str = "the table") -> Any:
-    accumulator = job.template.fresh()
-    for piece in _pieces(source, job, origin):
-        job.feed(accumulator, piece)
-    return accumulator
+def score_table(source: Any, job: Job, origin: str = "the table") -> Tally:
+    def pieces() -> Iterator[Piece]:
+        with reading(origin):  # a query or a dataset does its work as it is read
+            yield from _pieces(source, job, origin)
+
+    return Tally.of(pieces(), job)
+
+
+def header_of(columns: Iterable[Any], levels: Iterable[Any]) -> list[Any]:
+    """A frame's columns, and the named levels of its index that no column hides."""
+    header = list(columns)
+    return header + [name for name in levels if name is not None and name not in header]
 
 
 def _pieces(source: Any, job: Job, origin: str) -> Iterator[Piece]:
     library = library_of(source)
     if library == "polars" and hasattr(source, "collect_batches"):
         found = job.columns.find(source.collect_schema().names(), origin)
-        query = source.select(_distinct(found))
+        query = source.select(distinct(found))
         return pieces_of_batches(query.collect_batches(chunk_size=PIECE_ROWS), found, origin)
+    if library == "pandas" and hasattr(source, "columns"):
+        found = job.columns.find(header_of(source.columns, source.index.names), origin)
+        levels = [name for name in distinct(found) if name not in source.columns]
+        frame = source.reset_index(levels) if levels else source
+        return pieces_of_batches(_slices(frame.iloc, len(frame)), found, origin)
     if library and hasattr(source, "columns"):
-        header = source.column_names if library == "pyarrow" else list(source.columns)
-        found, rows = job.columns.find(header, origin), getattr(source, "iloc", source)
-        slices = (rows[start : start + FRAME_ROWS] for start in range(0, len(source), FRAME_ROWS))
-        return pieces_of_batches(slices, found, origin)
+        header = source.column_names if library == "pyarrow" else source.columns
+        found = job.columns.find(header, origin)
+        return pieces_of_batches(_slices(source, len(source)), found, origin)
     if library == "pyarrow" and hasattr(source, "scanner"):
         return _pieces_of_dataset(source, job)
     if library == "pyarrow" and hasattr(source, "scan_batches"):
@@ -44,14 +57,18 @@ def _pieces(source: Any, job: Job, origin: str) -> Iterator[Piece]:
     )
 
 
-def _distinct(found: dict[Any, Any]) -> list[Any]:
+def _slices(rows: Any, length: int) -> Iterator[Any]:
+    return (rows[start : start + FRAME_ROWS] for start in range(0, length, FRAME_ROWS))
+
+
+def distinct(found: dict[Any, Any]) -> list[Any]:
     return list(dict.fromkeys(found.values()))
 
 
 def _pieces_of_dataset(dataset: Any, job: Job) -> Iterator[Piece]:
     found = job.columns.find(dataset.schema.names, "the dataset")
     scanner = dataset.scanner(
-        columns=_distinct(found), batch_size=PIECE_ROWS, batch_readahead=2, fragment_readahead=1
+        columns=distinct(found), batch_size=PIECE_ROWS, batch_readahead=2, fragment_readahead=1
     )
     by_file = groupby(
         scanner.scan_batches(), lambda tagged: getattr(tagged.fragment, "path", "the dataset")
