@@ -117,6 +117,37 @@ def test_invalid_rows(spread):
     assert rs.score(frame, rs.MAE(on_invalid="skip")).skipped == 3
 
 
+def test_every_row_skipped(spread):
+    frame = FRAME.assign(y_pred=np.inf, y_true=FRAME.y_true.where(FRAME.n > 1100, np.inf))
+    with pytest.raises(ValueError, match=r"3,000 skipped.* column 'y_pred' is inf"):
+        rs.score(spread(frame), rs.MAE(on_invalid="skip"))
+    frame.loc[2000, "y_pred"] = 1
+    assert rs.score(spread(frame), rs.MAE(on_invalid="skip")).count == 1
+
+
+def test_key_columns_name_the_groups(spread):
+    scored = rs.score(spread(FRAME), rs.GroupBy(rs.MAE()), key=["store", "n"])
+    expected = rs.score(FRAME[1000:], rs.GroupBy(rs.MAE(), "store"), key="store")
+    assert_same(scored.rollup("store"), expected)
+
+
+def test_dasks_index_is_a_column():
+    frame = dd.from_pandas(FRAME.set_index("store"), npartitions=3)
+    assert_same(rs.score(frame, key="store"), rs.score(FRAME, key="store"))
+
+
+def test_pandas_on_spark(spark):
+    pandas_on_spark = pytest.importorskip("pyspark.pandas", exc_type=ImportError)
+    frame = pandas_on_spark.from_pandas(FRAME[["y_true", "y_pred", "store"]]).set_index("store")
+    assert_same(rs.score(frame, key="store"), rs.score(FRAME, key="store"))
+
+
+def test_sparks_error_names_the_source(spark):
+    frame = spark.sql("select raise_error('no such day')::double as y_true, 1 as y_pred")
+    with pytest.raises(ValueError, match=r"the data frame cannot be read: .*no such day"):
+        rs.score(frame)
+
+
 def test_refusals_come_before_any_work(spread):
     frame = spread(FRAME)
     for ordered in rs.Rolling(rs.MAE(), 5), rs.Decayed(rs.MAE(), 5):

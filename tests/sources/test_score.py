@@ -125,6 +125,35 @@ def test_several_outputs():
         rs.score(frame, per_output, y_true=[0, 1], y_pred=["a", "c"])
 
 
+SALES = pd.DataFrame(
+    {"store": ["a", "a", "b"], "h": [1, 2, 1], "y_true": [1, 5, 3], "y_pred": [0, 0, 0]}
+)
+
+
+@pytest.mark.parametrize("index", [None, "h", ["h", "store"], ["y_true", "store"]], ids=str)
+def test_key_columns_and_index_levels_name_the_groups(index):
+    frame = SALES.set_index(index) if index else SALES
+    scored = rs.score(frame, rs.GroupBy(rs.MAE(on_invalid="skip")), key=["store", "h"])
+    assert scored.rollup("h").result() == {1: 2, 2: 5}
+    assert scored.merge(rs.GroupBy(rs.MAE(on_invalid="skip"), ["store", "h"])).count == 3
+
+
+def test_a_column_hides_an_index_level_of_its_name():
+    frame = SALES.set_axis(pd.Index([7, 8, 9], name="store"))
+    assert rs.score(frame, rs.GroupBy(rs.MAE()), key="store").result() == {"a": 3, "b": 3}
+
+
+def test_key_columns_go_to_the_names_that_they_have():
+    scored = rs.score(SALES, rs.GroupBy(rs.MAE(), ["store", "h"]), key=["h", "store"])
+    assert scored.rollup("h").result() == {1: 2, 2: 5}
+
+
+@pytest.mark.parametrize("key", ["store", ["store", "count"]], ids=["one", "a reserved name"])
+def test_groups_that_take_no_names_merge_with_their_template(key):
+    template = rs.GroupBy(rs.MAE())
+    assert template.merge(rs.score(SALES.assign(count=1), template, key=key)).count == 3
+
+
 def test_files_keep_their_order(tmp_path):
     last = rs.score(in_parts(tmp_path), rs.Rolling(rs.MAE(), 1500)).result()
     assert last == pytest.approx(np.abs(DATA["y_true"] - DATA["y_pred"])[1500:].mean())

@@ -22,23 +22,6 @@ SKIPPING = rs.MAE(on_invalid="skip")
 BY_DAY = rs.Timeline(rs.MAE(), "day")
 HEADER = "y_true,y_pred\n"
 
-
-@pytest.fixture
-def score(tmp_path):
-    def score(content, metric=None, **options):
-        path = tmp_path / "rows.txt"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        mae = rs.GroupBy(rs.MAE()) if "key" in options else rs.MAE()
-        return rs.score(path, metric or mae, **options)
-
-    return score
-
-
-@pytest.fixture(params=[64, blocks.BLOCK_BYTES], ids=["small blocks", "one block"])
-def _block_sizes(request, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", request.param)
-
-
 SAVED = {
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
