@@ -2,15 +2,20 @@
 
 import array
 import math
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 
+import astropy.units
 import numpy as np
 import pandas as pd
+import pint
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
+from astropy.utils.masked import Masked
 
 import runscore as rs
 from runscore.inputs.slices import SLICE_ROWS
@@ -276,3 +281,86 @@ def test_long_columns_read_in_slices_behave_as_whole_ones(make):
     with pytest.raises(ValueError, match=f"y_pred has {n + 1} rows"):
         strict.update(column, np.zeros(n + 1))
     assert strict.count == 0
+
+
+def on_latitudes(values, dim="lat"):
+    return xr.DataArray(values, {dim: [10, 20, 30]})
+
+
+@pytest.mark.parametrize("metric", [rs.MAE(), rs.Rolling(rs.MAE(), 3)], ids=repr)
+def test_xarray_coordinates_must_agree(metric):
+    y = on_latitudes([1.0, 2.0, 6.0])
+    assert metric(y, y + 1, w=y) == metric(y, y.to_series() + 1) == metric(y, [2, 3, 7]) == 1
+    for other in y[::-1], y[::-1].to_series():
+        with pytest.raises(ValueError, match="y_true and y_pred have different coordinates"):
+            metric(y, other)
+    with pytest.raises(ValueError, match="y_true and w have different coordinates"):
+        metric(y, y, w=y[::-1])
+    with pytest.raises(ValueError, match="different dimensions"):
+        metric(y, on_latitudes([1, 2, 6], "lon"))
+
+
+def test_xarray_outputs_must_agree():
+    outputs = rs.PerOutput(rs.MAE())
+    y = xr.DataArray([[1, 2], [3, 4]], {"day": [0, 1], "city": ["a", "b"]})
+    for aligned in y, y.to_pandas():
+        assert outputs(y, aligned + 1, w=y["day"]).tolist() == [1, 1]
+    for other, problem in [
+        (y.T, "dimensions"),
+        (y[:, ::-1], "coordinates"),
+        (y.to_pandas()[["b", "a"]], "orders"),
+    ]:
+        with pytest.raises(ValueError, match=f"different {problem}"):
+            outputs(y, other)
+
+
+def test_a_shared_column_keeps_its_place():
+    with pytest.raises(ValueError, match="different orders"):
+        rs.PerOutput(rs.MAE())(pl.DataFrame({"a": [1], "b": [2]}), pa.table({"b": [2], "c": [1]}))
+
+
+QUANTITIES = {
+    "pint": lambda values, unit: pint.Quantity(np.array(values, float), unit),
+    "pint in a list": lambda values, unit: [pint.Quantity(value, unit) for value in values],
+    "pint in xarray": lambda values, unit: on_latitudes(pint.Quantity(np.array(values), unit)),
+    "astropy": astropy.units.Quantity,
+    "xarray": lambda values, unit: on_latitudes(values).assign_attrs(units=unit),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("metric", [rs.MAE(), rs.Rolling(rs.MAE(), 3)], ids=repr)
+@pytest.mark.parametrize("quantity", QUANTITIES.values(), ids=QUANTITIES)
+def test_units_must_agree(quantity, metric):
+    assert metric(quantity(Y, "m"), quantity(P, "m"), w=quantity(W, "kg")) == MAE
+    with pytest.raises(ValueError, match="y_true and y_pred have different units"):
+        metric(quantity(Y, "m"), quantity(P, "km"))
+
+
+@pytest.mark.parametrize("quantity", [pint.Quantity, astropy.units.Quantity])
+def test_units_of_single_values(quantity):
+    metre, kilometre = quantity(1.0, "m"), quantity(1.0, "km")
+    assert rs.MAE()(metre, 3 * metre) == 2
+    with pytest.raises(ValueError, match="different units"):
+        rs.MAE()(metre, kilometre)
+    with pytest.raises(ValueError, match="other units"):
+        rs.MAE()([metre, kilometre], [0, 0])
+    with pytest.raises(TypeError, match="t must hold"):
+        rs.Timeline(rs.MAE(), "day")(1, 0, t=quantity(48.0, "hour"))
+
+
+def test_astropy_masks_are_missing_values():
+    assert rs.MAE(on_invalid="skip")(Masked([1.0, 9.0], mask=[False, True]), np.zeros(2)) == 1
+
+
+@pytest.mark.parametrize(
+    "value",
+    [date(2026, 1, 1), datetime(2026, 1, 1), time(12), timedelta(1), pd.Categorical(["7"])],
+    ids=lambda value: type(value).__name__,
+)
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas, pa.table])
+@pytest.mark.parametrize("number", [1, 1.5])
+def test_a_frame_of_outputs_holds_only_numbers(frame, number, value):
+    table = frame(pd.DataFrame({"a": [number], "b": value}))
+    with pytest.raises(TypeError, match="y_true must hold real numbers"):
+        rs.PerOutput(rs.MAE())(table, [[0, 0]])

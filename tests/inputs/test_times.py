@@ -1,17 +1,21 @@
 """Times of every type and unit."""
 
+import json
 import math
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import pytz
 
 import runscore as rs
+from runscore.monitoring.lines import Feed, Schema
 
 PARIS = ZoneInfo("Europe/Paris")
 # Thursdays, so that NumPy's weeks can hold them.
@@ -164,7 +168,7 @@ def test_a_missing_time_is_an_invalid_row(column):
 
 
 @pytest.mark.parametrize(
-    "t", ["2024-01-01", ["2024"], True, [True], 1j, timedelta(1), np.timedelta64(1, "s")], ids=repr
+    "t", ["01/02/2024", ["2024"], True, [True], 1j, timedelta(1), np.timedelta64(1, "s")], ids=repr
 )
 def test_what_is_not_a_time_is_a_type_error(t):
     with pytest.raises(TypeError, match="t must hold datetimes, dates or seconds"):
@@ -174,3 +178,141 @@ def test_what_is_not_a_time_is_a_type_error(t):
 def test_times_do_not_broadcast():
     with pytest.raises(ValueError, match=r"t has 2 rows, but y_true has 3"):
         microseconds()([1, 2, 3], [0, 0, 0], t=[0, 1])
+
+
+DAY = timedelta(days=1)
+FIRSTS = [date(2026, 3, 1), date(2026, 7, 1)]
+DATES = {
+    "objects": FIRSTS,
+    "text": list(map(str, FIRSTS)),
+    "numpy days": np.array(FIRSTS, "M8[D]"),
+    "numpy months": np.array(FIRSTS, "M8[M]"),
+    "pandas objects": pd.Series(FIRSTS),
+    "pandas categorical": pd.Series(FIRSTS, dtype="category"),
+    "pandas arrow": pd.Series(FIRSTS, dtype="date64[pyarrow]"),
+    "pandas days": pd.Series(FIRSTS, dtype="period[D]"),
+    "pandas months": pd.PeriodIndex(FIRSTS, freq="M"),
+    "polars": pl.Series(FIRSTS),
+    "polars categorical": pl.Series(list(map(str, FIRSTS)), dtype=pl.Categorical),
+    "arrow": pa.array(FIRSTS),
+    "arrow date64": pa.chunked_array([FIRSTS], pa.date64()),
+    "arrow dictionary": pa.chunked_array([pa.array(FIRSTS, pa.date64()).dictionary_encode()]),
+}
+
+
+def days_of(result):
+    return [start.date() for start in result]
+
+
+@pytest.mark.parametrize("every", ["month", "day", DAY, DAY / 4, DAY / 24], ids=str)
+@pytest.mark.parametrize("tz", ["America/New_York", "Europe/Dublin", "Pacific/Kiritimati"])
+@pytest.mark.parametrize("column", DATES.values(), ids=DATES)
+def test_a_date_is_that_day_in_the_timelines_zone(column, tz, every):
+    timeline = rs.Timeline(rs.MAE(), every, tz)
+    by_batch = timeline([1, 2], [0, 0], t=column)
+    assert days_of(by_batch) == FIRSTS
+    for y, t in zip([1.0, 2.0], column, strict=True):
+        timeline.update(y, 0.0, t=t)
+    assert timeline.result() == by_batch
+
+
+@pytest.mark.parametrize("column", DATES.values(), ids=DATES)
+def test_dates_in_groups_and_monitors(column):
+    template = rs.GroupBy(rs.Timeline(rs.MAE(), "month", "America/New_York"))
+    assert days_of(template([1, 2], [0, 0], t=column, key="a")["a"]) == FIRSTS
+    monitor = rs.Monitor(template, 365 * DAY, clock="event")
+    monitor.log_prediction([1, 2], [0, 0], t=column, key="a")
+    monitor.log_label([1], [5], t=column[:1])
+    monitor.log_label(2, 5, t=column[1])
+    assert days_of(monitor.result()["a"]) == FIRSTS
+
+
+def test_a_date_in_a_watched_line():
+    monitor = rs.Monitor(rs.Timeline(rs.MAE(), "month", "America/New_York"), DAY, clock="event")
+    feed = Feed(monitor, Schema(), "input", pytest.fail)
+    feed.take(b'{"y_true": 1, "y_pred": 0, "t": "2026-03-01"}\n')
+    assert days_of(monitor.result()) == FIRSTS[:1]
+
+
+def test_a_day_without_a_midnight():
+    timeline = rs.Timeline(rs.MAE(), "day", "America/Santiago")
+    (start,) = timeline(1, 0, t=np.array(["2026-09-06"], "M8[D]"))
+    assert start.isoformat() == "2026-09-06T01:00:00-03:00"
+
+
+def test_missing_and_far_dates_in_a_zone():
+    timeline = rs.Timeline(rs.MAE(), "day", "America/New_York", on_invalid="skip")
+    days = [None, date.max, FIRSTS[0]]
+    for column in days, pa.array(days), pd.PeriodIndex(days, freq="D"):
+        assert days_of(timeline([9, 9, 1], [0, 0, 0], t=column)) == FIRSTS[:1]
+    assert timeline([9], [0], t=pa.array([None], pa.date32())) == {}
+
+
+def test_naive_midnights_are_utc_however_rows_are_split():
+    hours = pd.Series(pd.date_range("2026-03-01", periods=49, freq="h"))
+    whole, split = (rs.Timeline(rs.MAE(), "day", "America/New_York") for _ in range(2))
+    whole.update(np.ones(49), np.zeros(49), t=hours)
+    for _, part in hours.groupby(hours.dt.hour):
+        split.update(np.ones(len(part)), np.zeros(len(part)), t=part)
+    assert list(whole.to_columns()["count"]) == list(split.to_columns()["count"]) == [5, 24, 20]
+
+
+def test_a_period_shorter_than_a_day_is_a_naive_time():
+    hours = pd.period_range("2026-03-01 04:00", periods=2, freq="h")
+    for column in hours, list(hours), pa.array(pd.Series(hours)):
+        result = rs.Timeline(rs.MAE(), "day", "America/New_York")([1, 2], [0, 0], t=column)
+        assert days_of(result) == [date(2026, 2, 28), date(2026, 3, 1)]
+
+
+@pytest.mark.parametrize(
+    ("tz", "name"),
+    [
+        (PARIS, "Europe/Paris"),
+        (pytz.timezone("Europe/Paris"), "Europe/Paris"),
+        (dateutil.tz.gettz("Europe/Paris"), "Europe/Paris"),
+        (pytz.UTC, "UTC"),
+        (dateutil.tz.UTC, "UTC"),
+        (timezone(timedelta(hours=-5)), "Etc/GMT+5"),
+    ],
+    ids=repr,
+)
+def test_a_zone_from_any_library(tz, name):
+    timeline = rs.Timeline(rs.MAE(), "day", tz)
+    assert timeline.tz == name
+    (start,) = timeline(1, 0, t=FIRSTS[1])
+    assert start.astimezone(tz).replace(tzinfo=None) == datetime(2026, 7, 1)
+
+
+@pytest.mark.parametrize("tz", ["Europe/Dublin", "Africa/Casablanca", "Asia/Almaty"])
+def test_days_of_a_fixed_length_start_at_midnight_in_winter(tz):
+    (start,) = rs.Timeline(rs.MAE(), DAY, tz)(1, 0, t=datetime(2026, 1, 15, 12))
+    assert start.replace(tzinfo=None) == datetime(2026, 1, 15)
+
+
+def format_1(timeline):
+    document = json.loads(rs.dumps(timeline)) | {"version": 1}
+    del document["accumulator"]["settings"]["utc_offset"]
+    return json.dumps(document)
+
+
+def test_stored_buckets_keep_their_edges():
+    old = rs.Timeline(rs.MAE(), DAY, "Europe/Dublin", utc_offset=timedelta(hours=1))
+    old.update(1, 0, t=datetime(2026, 1, 15, 12))
+    loaded = rs.loads(rs.dumps(rs.loads(format_1(old))))
+    loaded.update(3, 0, t=datetime(2026, 1, 14, 23, 30))
+    assert loaded.result() == {datetime(2026, 1, 14, 23, tzinfo=UTC): 2}
+    assert loaded.resample(7 * DAY).result() == {datetime(2026, 1, 11, 23, tzinfo=UTC): 2}
+    with pytest.raises(ValueError, match="utc_offset is"):
+        loaded.merge(rs.Timeline(rs.MAE(), DAY, "Europe/Dublin"))
+
+
+@pytest.mark.parametrize(("every", "tz"), [(DAY / 24, "Europe/Dublin"), (DAY, "Australia/Sydney")])
+def test_stored_buckets_whose_edges_stay_merge_with_new_ones(every, tz):
+    timeline = rs.Timeline(rs.MAE(), every, tz)
+    timeline.update(1, 0, t=0)
+    assert rs.loads(format_1(timeline)).merge(timeline).count == 2
+
+
+def test_a_calendar_takes_no_offset():
+    with pytest.raises(ValueError, match="utc_offset is for a timedelta"):
+        rs.Timeline(rs.MAE(), "day", utc_offset=timedelta(hours=1))

@@ -1,6 +1,7 @@
 """Numbers from any container, as a NumPy array in which a missing value is NaN."""
 
 import math
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
@@ -31,23 +32,94 @@ def is_missing(value: Any) -> bool:
 
 
 def as_array(value: Any) -> NDArray[Any]:
-    library = library_of(value)
-    if library == "torch":
-        value = value.detach().resolve_neg()
-        if value.is_floating_point() and value.element_size() < 4:
-            value = value.float()  # NumPy has no bfloat16
-    elif isinstance(value, list | tuple) and value and library_of(value[0]) == "torch":
-        value = list(map(as_array, value))
-    elif library == "pyarrow" and hasattr(value, "columns"):
-        return np.column_stack([as_array(column) for column in value.columns])
-    elif library == "pyarrow" and hasattr(value, "chunks") and hasattr(value.type, "index_type"):
-        value = value.cast(value.type.value_type)  # or Arrow would fill a null with another value
-    elif library == "polars" and hasattr(type(value), "dtype"):
-        is_wide = type(value.dtype).__name__.endswith("Int128")  # NumPy has no such integer
-        value = (value.cast(float) if is_wide else value).to_numpy()
-    elif library == "pandas" and isinstance(getattr(value, "dtype", None), np.dtype):
-        value = getattr(value, "values", value)  # several times sooner than np.asarray
-    return np.asarray(value)
+    """The value as NumPy holds it, with no type, null or precision lost on the way."""
+    kind: type = type(value)
+    return _converter(kind)(value)
+
+
+@lru_cache(maxsize=256)
+def _converter(kind: type) -> Callable[[Any], NDArray[Any]]:
+    """Chosen once for each type, by an attribute that marks its protocol."""
+    if issubclass(kind, list | tuple):
+        return _from_sequence
+    return next((convert for mark, convert in _CONVERTERS if hasattr(kind, mark)), np.asarray)
+
+
+def _from_sequence(items: Sequence[Any]) -> NDArray[Any]:
+    kind: type = type(items[0]) if items else float
+    needs_help = _converter(kind) in (_from_tensor, _from_quantity)
+    return np.asarray(list(map(as_array, items)) if needs_help else items)
+
+
+def _from_tensor(tensor: Any) -> NDArray[Any]:
+    tensor = tensor.detach().resolve_neg()
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return np.asarray(tensor.float() if is_narrow else tensor)  # NumPy has no bfloat16
+
+
+def _from_quantity(quantity: Any) -> NDArray[Any]:
+    return as_array(quantity.magnitude)
+
+
+def _from_masked(masked: Any) -> NDArray[Any]:
+    return np.where(np.asarray(masked.mask), np.nan, np.asarray(masked.unmasked))
+
+
+def _from_labelled_array(array: Any) -> NDArray[Any]:
+    return as_array(array.data)
+
+
+def _from_pandas(column: Any) -> NDArray[Any]:
+    is_plain = isinstance(getattr(column, "dtype", None), np.dtype)
+    return np.asarray(column.values if is_plain else column)  # `values` is several times sooner
+
+
+def _from_chunks(column: Any) -> NDArray[Any]:
+    if hasattr(column.type, "index_type"):  # Arrow would fill a null with another of its values
+        values = column.type.value_type
+        if values == "string_view":  # Polars' categories, which Arrow cannot decode
+            return np.array(column.to_pylist(), object)
+        column = column.cast(values)
+    return np.asarray(column)
+
+
+def _from_polars_series(series: Any) -> NDArray[Any]:
+    dtype = type(series.dtype).__name__
+    if dtype == "Struct":
+        return _from_polars_frame(series.struct.unnest())
+    is_wide = dtype.endswith("Int128")  # NumPy has no such integer
+    return np.asarray((series.cast(float) if is_wide else series).to_numpy())
+
+
+def _from_polars_frame(frame: Any) -> NDArray[Any]:
+    # Polars would give mixed columns a common type, in which a date is a number.
+    if _POLARS_NUMBERS.issuperset(type(dtype).__name__ for dtype in frame.dtypes):
+        return np.asarray(frame.to_numpy())
+    return _stack(frame.get_columns())
+
+
+def _stack(table_columns: list[Any]) -> NDArray[Any]:
+    columns = list(map(as_array, table_columns))
+    kinds = {column.dtype.kind for column in columns}
+    if len(kinds) > 1 and not kinds.issubset("fiub"):  # each value keeps its own type
+        columns = [np.fromiter(column, object, len(column)) for column in columns]
+    return np.column_stack(columns)
+
+
+_POLARS_NUMBERS = {"Float32", "Float64"} | {
+    f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)
+}
+_CONVERTERS: list[tuple[str, Callable[[Any], NDArray[Any]]]] = [
+    ("resolve_neg", _from_tensor),  # PyTorch
+    ("magnitude", _from_quantity),  # pint
+    ("unmasked", _from_masked),  # astropy
+    ("coords", _from_labelled_array),  # xarray
+    ("iloc", _from_pandas),
+    ("get_columns", _from_polars_frame),
+    ("n_chunks", _from_polars_series),
+    ("column_names", lambda table: _stack(table.columns)),  # Arrow
+    ("num_chunks", _from_chunks),  # Arrow
+]
 
 
 def as_numbers(value: Any, name: str) -> NDArray[Any]:
@@ -90,32 +162,3 @@ def _as_float(item: Any, name: str, row: int) -> float:
         return float(item)
     except OverflowError:
         return math.inf if item > 0 else -math.inf  # type: ignore[operator]
-
-
-def require_same_index(**columns: Any) -> None:
-    """Cells pair by position, which is rarely what is meant when their labels differ."""
-    _require_same_column_order(columns)
-    indexed = [
-        (name, column.index)
-        for name, column in columns.items()
-        if hasattr(column, "iloc") and library_of(column) == "pandas"
-    ]
-    for name, index in indexed[1:]:
-        first, expected = indexed[0]
-        if len(index) == len(expected) and not index.equals(expected):
-            raise ValueError(
-                f"{first} and {name} have different pandas indexes: align them, "
-                "or pass .to_numpy() to pair their rows by position"
-            )
-
-
-def _require_same_column_order(tables: dict[str, Any]) -> None:
-    orders = [
-        (name, list(getattr(table, "column_names", table.columns)))
-        for name, table in tables.items()
-        if hasattr(type(table), "columns") and name.startswith("y_")
-    ]
-    for name, order in orders[1:]:
-        first, expected = orders[0]
-        if order != expected and set(order) == set(expected):
-            raise ValueError(f"{first} and {name} have the same columns in different orders")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
@@ -45,6 +46,8 @@ class Blueprint:
     bucket_start: Callable[[int], Any] | None = None
     """A timeline's key for a bucket's label."""
     zone: str = "UTC"
+    date_zone: tzinfo = UTC
+    """Where a date, given as a time, begins."""
     key_names: tuple[str, ...] | None = None
     max_groups: int | None = None
     _layouts: dict[int, Any] = field(default_factory=dict, init=False)

@@ -238,7 +238,7 @@ class Engine:
             if not _number(y_pred_b, row.values + 3):
                 return False
         if t is not None and not quick_time(t, cython.address(row.time)):
-            times = as_times(t)
+            times = as_times(t, self._blueprint.date_zone)
             if times.ndim:
                 return False
             row.time = times.item()

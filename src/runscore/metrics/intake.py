@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from runscore.inputs.alignment import require_aligned
 from runscore.inputs.clock import INVALID
 from runscore.inputs.distinct import renumber
 from runscore.inputs.keys import Coded, as_keys, block_number
-from runscore.inputs.numbers import as_numbers, require_same_index
+from runscore.inputs.numbers import as_numbers
 from runscore.inputs.slices import SLICE_ROWS
 from runscore.inputs.times import EXPECTED, as_times
 from runscore.metrics.blueprint import Blueprint
@@ -70,7 +71,7 @@ class Rows:
             {"y_pred_a": y_pred, "y_pred_b": y_pred_b} if blueprint.compares else {"y_pred": y_pred}
         )
         parts = enumerate(key) if type(key) is tuple else [("", key)]
-        require_same_index(**given, w=w, t=t, block=block, **{f"key{i}": part for i, part in parts})
+        require_aligned(**given, w=w, t=t, block=block, **{f"key{i}": part for i, part in parts})
         values = {
             name: _table(as_numbers(value, name), name, blueprint) for name, value in given.items()
         }
@@ -85,7 +86,8 @@ class Rows:
         if w is not None:
             rows.w = _per_row(as_numbers(w, "w"), "w", n)
         if t is not None:
-            rows.times = np.require(_per_row(as_times(t), "t", n), requirements=["C", "W"])
+            times = as_times(t, blueprint.date_zone)
+            rows.times = np.require(_per_row(times, "t", n), requirements=["C", "W"])
         if key is not ...:
             rows.keys = _with_arity(as_keys(key, n, names=blueprint.key_names), blueprint.key_names)
         if block is not None:

@@ -6,7 +6,7 @@ import inspect
 import math
 import typing
 from dataclasses import KW_ONLY
-from datetime import UTC, timedelta
+from datetime import timedelta
 from functools import cache
 from numbers import Integral, Real
 from types import NoneType, UnionType
@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Union, dataclass_transfor
 
 import numpy as np
 
+from runscore.inputs.times import zone_name
 from runscore.metrics.engine import adopt_methods
 
 KINDS: dict[str, Any] = {}
@@ -191,9 +192,7 @@ def _plain(name: str, value: Any) -> Any:
         return tuple(_plain(name, item) for item in value)
     if value is None or isinstance(value, str):
         return value
-    if value is UTC:
-        return "UTC"
-    if isinstance(zone := getattr(value, "key", None), str):  # a ZoneInfo
+    if zone := zone_name(value):
         return zone
     raise TypeError(f"{name} cannot be {value!r:.80}: settings are numbers, strings and the like")
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, date, tzinfo
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
+from runscore.inputs.alignment import require_aligned
 from runscore.inputs.clock import INVALID, from_scalar
 from runscore.inputs.keys import as_key, is_column
-from runscore.inputs.numbers import as_array, as_numbers, library_of, require_same_index
-from runscore.inputs.times import EXPECTED, as_times
+from runscore.inputs.numbers import as_array, as_numbers, library_of
+from runscore.inputs.times import EXPECTED, as_times, parse_iso
 
 NOW = 2**63 - 1  # stands for a time that was left out
 BAD_TIME = f"t is invalid: {EXPECTED}"
@@ -79,18 +80,18 @@ def as_outputs(value: Any, name: str, most: int, skips: bool) -> tuple[float, ..
     return tuple(array.ravel().tolist())
 
 
-def as_nanoseconds(t: Any) -> int:
+def as_nanoseconds(t: Any, zone: tzinfo = UTC) -> int:
     """One time; `NOW` for None, and `INVALID` for whatever is no time."""
     try:
-        return NOW if t is None else from_scalar(t) or int(as_times(t).item())
+        return NOW if t is None else from_scalar(t) or int(as_times(t, zone).item())
     except Exception:
         return int(INVALID)
 
 
-def read_time(text: str) -> datetime | float:
+def read_time(text: str) -> date | float:
     """ISO 8601, or seconds since 1970; NaN, which is no valid time, for other text."""
     try:
-        return datetime.fromisoformat(text) if "-" in text[1:] or "T" in text else float(text)
+        return parse_iso(text) or float(text)
     except ValueError:
         return math.nan
 
@@ -101,13 +102,19 @@ def count_rows(id: Any) -> int:
     return len(id) if is_column(id) else 1
 
 
-def split(id: Any, t: Any, key: Any, w: Any, **values: Any) -> list[list[Any]]:
+def split(id: Any, t: Any, key: Any, w: Any, zone: tzinfo = UTC, **values: Any) -> list[list[Any]]:
     """A list, with an item for each row, of ids, nanoseconds, keys, weights and each value."""
     if not is_column(id):
-        return [[id], [as_nanoseconds(t)], [key], [w], *([value] for value in values.values())]
-    require_same_index(id=id, t=t, key=key, w=w, **values)
+        return [
+            [id],
+            [as_nanoseconds(t, zone)],
+            [key],
+            [w],
+            *([value] for value in values.values()),
+        ]
+    require_aligned(id=id, t=t, key=key, w=w, **values)
     n = count_rows(id)
-    columns = [_keys(id, n, "id"), _times(t, n), _keys(key, n, "key"), _items(w, n, "w")]
+    columns = [_keys(id, n, "id"), _times(t, n, zone), _keys(key, n, "key"), _items(w, n, "w")]
     for name, value in values.items():
         if n != 1 and value is not None and not _is_sequence(value):
             raise ValueError(f"{name} is one value, but id has {n} rows")
@@ -150,13 +157,14 @@ def _keys(key: Any, n: int, name: str) -> list[Any]:
     return _items(key, n, name)
 
 
-def _times(t: Any, n: int) -> list[int]:
+def _times(t: Any, n: int, zone: tzinfo) -> list[int]:
     if not _is_sequence(t):
-        return [as_nanoseconds(t)] * n
+        return [as_nanoseconds(t, zone)] * n
     try:
-        times = as_times(t)
+        times = as_times(t, zone)
     except TypeError:  # one item of the wrong type must not take the others with it
-        return [INVALID if item is None else as_nanoseconds(item) for item in _items(t, n, "t")]
+        items = _items(t, n, "t")
+        return [INVALID if item is None else as_nanoseconds(item, zone) for item in items]
     if times.size != len(t):
         raise ValueError(f"t has the shape {times.shape}, but must be one time for each id")
     return _items(times.ravel(), n, "t")

@@ -9,7 +9,7 @@ cdef struct Half:
     double weight
 
 cpdef bint is_plain(object id) except -1
-cdef int64_t nanoseconds(object t) except? -1
+cdef int64_t nanoseconds(object t, object zone) except? -1
 cpdef object to_seconds(int64_t time)
 
 @cython.final

@@ -48,14 +48,14 @@ def _number(value: Any, name: str) -> double:
     return events.as_number(value, name)
 
 
-def nanoseconds(t: Any) -> int64_t:
+def nanoseconds(t: Any, zone: Any) -> int64_t:
     """As `events.as_nanoseconds`, but quick for the usual types."""
     time: int64_t = INT64_MAX
     # A time zone of the user's own may raise, which only the slower way guards against.
     is_safe: bint = type(t) is not _datetime or t.tzinfo is None or t.tzinfo is _UTC
     if t is None or (is_safe and quick_time(t, cython.address(time))):
         return time
-    return events.as_nanoseconds(t)
+    return events.as_nanoseconds(t, zone)
 
 
 def to_seconds(time: int64_t) -> object:

@@ -59,6 +59,7 @@ class Join:
     _in_flight = cython.declare(Py_ssize_t, visibility="public")  # pairs booked, not yet added
     _mock_clock: Any  # time.time_ns, if a test has replaced it
     _reader: Reader
+    _zone: Any  # where a date begins
     _max_wait: uint64_t
     _max_pending: Py_ssize_t
     _timed_by: cython.int
@@ -78,6 +79,7 @@ class Join:
         self._replaces = settings.on_repeat == "last"
         self._grouped, self._reader = blueprint.grouped, Reader(blueprint)
         self._timed, self._follows_rows = blueprint.timed, blueprint.bucket_start is None
+        self._zone = blueprint.date_zone
         self._start(accumulator)
 
     def _start(self, accumulator: Any) -> None:
@@ -108,7 +110,7 @@ class Join:
         """
         self._read_clock()
         if is_plain(id):
-            self._log(PREDICTION, id, y_pred, nanoseconds(t), key, w, y_pred_b)
+            self._log(PREDICTION, id, y_pred, nanoseconds(t, self._zone), key, w, y_pred_b)
         else:
             self._log_any(PREDICTION, id, y_pred, t, key, w, y_pred_b)
 
@@ -116,7 +118,7 @@ class Join:
         """Log one label, or a batch, before or after its prediction. `t` defaults to now."""
         self._read_clock()
         if is_plain(id):
-            self._log(LABEL, id, y_true, nanoseconds(t), None, None, None)
+            self._log(LABEL, id, y_true, nanoseconds(t, self._zone), None, None, None)
         else:
             self._log_any(LABEL, id, y_true, t, None, None, None)
 
@@ -127,12 +129,16 @@ class Join:
         self, side: cython.int, id: Any, value: Any, t: Any, key: Any, w: Any, second: Any
     ) -> cython.int:
         if type(id) in _ID_TYPES:
-            return self._log(side, _ID_TYPES[type(id)](id), value, nanoseconds(t), key, w, second)
+            return self._log(
+                side, _ID_TYPES[type(id)](id), value, nanoseconds(t, self._zone), key, w, second
+            )
         rows = 1
         try:
             rows = events.count_rows(id) or 1  # values without ids are a fault too
             named = {"y_true" if side == LABEL else "y_pred": value, "y_pred_b": second}
-            ids, times, keys, weights, values, seconds = events.split(id, t, key, w, **named)
+            ids, times, keys, weights, values, seconds = events.split(
+                id, t, key, w, self._zone, **named
+            )
         except Exception as error:
             return self._refuse(rows, error)
         for i in range(len(ids)):
@@ -150,7 +156,7 @@ class Join:
         for i in range(len(lines)):
             line = lines[i]
             id, y_true, y_pred, t = ids[i], line.y_true, line.y_pred, line.t
-            time = nanoseconds(events.read_time(t) if type(t) is str else t)
+            time = nanoseconds(events.read_time(t) if type(t) is str else t, self._zone)
             if y_pred is not None:
                 key = key_of(line) if self._grouped else None
                 if y_true is not None:

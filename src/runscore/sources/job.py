@@ -15,6 +15,7 @@ from runscore.metrics.accumulator import Accumulator
 from runscore.metrics.intake import InvalidRow
 from runscore.sources.columns import Columns, listed
 from runscore.sources.notation import PLAIN, BadCell, Notation
+from runscore.sources.times import times
 from runscore.support.extras import require_extra
 
 PIECE_ROWS = 1 << 19
@@ -130,10 +131,7 @@ class Job:
         with _converting(piece, name):
             if role != "t":
                 return _cells().labels(column) if piece.is_text else column
-            if "date" in str(getattr(column, "dtype", "")).lower():
-                return column  # a data frame's own times, which need no pyarrow
-            times = require_extra("runscore.sources.times", "files").times
-            return times(column, self.notation.time_format)
+            return times(column, self.notation.time_format, self.template._blueprint.date_zone)
 
 
 @contextmanager

@@ -67,6 +67,8 @@ def distinct(found: dict[Any, Any]) -> list[Any]:
 
 def _pieces_of_dataset(dataset: Any, job: Job) -> Iterator[Piece]:
     found = job.columns.find(dataset.schema.names, "the dataset")
+    times = [found[name] for name in job.columns.of("t")]
+    dataset = require_extra("runscore.sources.int96", "files").in_microseconds(dataset, times)
     scanner = dataset.scanner(
         columns=distinct(found), batch_size=PIECE_ROWS, batch_readahead=2, fragment_readahead=1
     )

@@ -1,115 +1,190 @@
-"""Times from Arrow columns, which may hold them as text or numbers."""
+"""A source's column of times, read so that nothing is guessed.
 
-import re
-from contextlib import suppress
-from datetime import UTC, datetime
+What could be a time in more than one way is refused, even where invalid rows are skipped.
+"""
+
+from datetime import UTC, datetime, tzinfo
+from decimal import Decimal
+from functools import lru_cache
+from numbers import Real
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
+from numpy.typing import NDArray
 
-from runscore.sources.cells import (
-    NUMBER,
-    as_arrow,
-    decoded,
-    is_text,
-    numbers,
-    plain_numbers,
-    refuse,
-)
+from runscore.inputs.clock import END_SECOND, FIRST_SECOND, INVALID
+from runscore.inputs.numbers import as_numbers, is_missing
+from runscore.inputs.times import DAY, NANOSECONDS, as_time_array, as_times
 from runscore.sources.notation import BadCell
+from runscore.sources.time_formats import TimeFormat
+from runscore.support.extras import require_extra
 
-_OTHER_DATE = r"\d[/.-](\d+|\pL{3,})[/.-]\d|\d,? \pL{3,}\.?,? \d|\pL{3,}\.? \d+,? \d|^\d+[/-]\d+$"
-_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?$"
-_DATE_ADVICE = (
-    "which is not an ISO 8601 time: say how it is written with --time-format (time_format=), "
-    "such as %d/%m/%Y or %m/%d/%Y"
-)
-_DIGITS_ADVICE = (
-    "which may be a date or seconds since 1970: "
-    "say which with --time-format (time_format=) {} or %s"
-)
-_NO_DATE = (-1, 0, 9999_12_31, 9999_99_99)  # what warehouses write where there is none
+_UNITS = {"s": "s", "%s": "s", "ms": "ms", "us": "us", "ns": "ns", "days": "D"}
+_SMALLEST_SECONDS = 10**8  # in 1973, and beyond every count of days and every date in 8 digits
+_SPREADSHEET_DAYS = 30_000, 60_000  # from 1982 to 2064
+_NO_DATE = -1, 0, 9999_12_31, 9999_99_99  # what warehouses write where there is none
 _DIGIT_DATES = {
-    "%Y%m%d": (1900_01_01, 2261_12_31),
-    "%Y%m": (1900_01, 2261_12),
     "%Y": (1900, 2100),
+    "%Y%m": (1900_01, 2261_12),
+    "%Y%m%d": (1900_01_01, 2261_12_31),
+    "%Y%m%d%H": (1900_01_01_00, 2261_12_31_23),
+    "%y%m%d%H%M": (20_01_01_00_00, 68_12_31_23_59),
 }
-_SERIAL_ADVICE = (
+
+_OPTION = "--time-format (time_format=)"
+_NUMBER_ADVICE = (
+    f"which may not be seconds since 1970: say what it counts with {_OPTION} s, ms, us, ns or "
+    "days, or how it spells a date, such as %Y%m%d"
+)
+_SPREADSHEET_ADVICE = (
     "which may be a spreadsheet's number for a day: save the column as dates, "
-    "or give --time-format (time_format=) %s if it counts seconds since 1970"
+    f"or give {_OPTION} s or days if it counts those since 1970"
+)
+_MIDNIGHT_ADVICE = (
+    "which may be a date, or an instant in UTC that the timeline's zone has on the day before: "
+    f"say which with {_OPTION} days for dates, or s for instants"
 )
 
-
-def times(column: Any, time_format: str | None) -> Any:
-    """Timestamps, or seconds since 1970."""
-    column = decoded(as_arrow(column))
-    if pa.types.is_temporal(column.type):
-        return column
-    if time_format not in (None, "%s"):
-        return _each_time(_trimmed(column), time_format)
-    if is_text(column):
-        column = _trimmed(column)
-        for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.float64()):
-            with suppress(pa.ArrowInvalid):
-                column[:1].cast(kind)  # a cast that fails is slow, as it goes on to the end
-                column = column.cast(kind)
-                break
-        else:
-            _refuse_doubtful(plain_numbers(column), time_format)
-            return _each_time(column, time_format)
-    if pa.types.is_timestamp(column.type):
-        return column
-    seconds = numbers(column, None)
-    _refuse_doubtful(seconds, time_format)
-    return seconds
+_compile = lru_cache(maxsize=16)(TimeFormat)
 
 
-def _trimmed(column: Any) -> Any:
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    return pc.if_else(pc.equal(text, ""), None, text)
+def times(column: Any, time_format: str | None, zone: tzinfo) -> Any:
+    """A column that `update` reads as the source means it. Dates begin in `zone`."""
+    unit = _UNITS.get(time_format or "")
+    form = _compile(time_format) if time_format and not unit else None
+    if _is_written(column, form):
+        text = require_extra("runscore.sources.time_text", "files")
+        parsed = text.parse(column, form, zone is not UTC)
+        return parsed if form else _interpret(parsed, unit, zone)
+    if form:  # the times need no parsing, but the format still says whether they are dates
+        unit = "D" if form.gives_dates else "s"
+    return _interpret(column, unit, zone)
 
 
-def _refuse_doubtful(seconds: Any, time_format: str | None) -> None:
-    """Numbers that may be dates, and that as seconds would all fall in 1970."""
-    low, high = pc.min_max(seconds).as_py().values()
-    if time_format or not isinstance(low, int | float):
+def _value_type(column: Any) -> Any:
+    """The type of a column's values, as its library has it, however they are encoded."""
+    kind = column.dtype if hasattr(column, "dtype") else column.type
+    if hasattr(kind, "ordered") and hasattr(kind, "categories"):  # pandas
+        kind = kind.categories.dtype
+    kind = getattr(kind, "pyarrow_dtype", kind)
+    return getattr(kind, "value_type", kind)
+
+
+def _is_written(column: Any, form: TimeFormat | None) -> bool:
+    """Whether the column holds text, or numbers whose digits a format is to read."""
+    if isinstance(column, list):  # values from JSON
+        return True
+    name = str(_value_type(column)).lower()
+    if name == "object":
+        present = (item for item in np.asarray(column) if not is_missing(item) and item == item)
+        first = next(present, None)
+        return isinstance(first, str) or bool(form and _is_number(first))
+    if name == "str" or name.startswith(("string", "large_string", "categorical", "enum")):
+        return True
+    return bool(form) and name.startswith(("int", "uint", "float", "double", "decimal"))
+
+
+def _is_number(item: object) -> bool:
+    return isinstance(item, Real | Decimal) and not isinstance(item, bool | np.timedelta64)
+
+
+def _interpret(column: Any, unit: str | None, zone: tzinfo) -> NDArray[Any]:
+    array = as_time_array(column)
+    if array.dtype.kind in "fiu":
+        return _from_counts(array, unit, zone)
+    if array.dtype.kind == "O":
+        return _from_objects(array, unit, zone)
+    if zone is UTC or not _is_naive(column, array):
+        return array
+    return _settle_naive(as_times(array), np.True_, unit, zone)
+
+
+def _is_naive(column: Any, array: NDArray[Any]) -> bool:
+    """Whether the column holds datetimes that name no zone."""
+    if array.dtype.kind != "M" or np.datetime_data(array.dtype)[0] == "D":
+        return False
+    kind = _value_type(column)
+    return not (getattr(kind, "tz", None) or getattr(kind, "time_zone", None))
+
+
+def _from_objects(items: NDArray[Any], unit: str | None, zone: tzinfo) -> NDArray[Any]:
+    """A column that may mix dates, datetimes and numbers."""
+    kinds = [type(item) for item in items]
+    samples = dict(zip(kinds, items, strict=True))
+    number_kinds = {kind for kind, item in samples.items() if _is_number(item)}
+    is_count = np.array([kind in number_kinds for kind in kinds])
+    result = np.full(len(items), INVALID)
+    result[~is_count] = as_times(items[~is_count], zone)
+    if zone is not UTC:
+        is_naive = np.array([isinstance(item, datetime) and not item.tzinfo for item in items])
+        result = _settle_naive(result, is_naive, unit, zone).view(np.int64)
+    if number_kinds:
+        counts = as_numbers(np.where(is_count, items, np.nan), "t")
+        result[is_count] = as_times(_from_counts(counts, unit, zone))[is_count]
+    return result.view("M8[ns]")
+
+
+def _settle_naive(
+    moments: NDArray[np.int64],
+    is_naive: NDArray[np.bool_] | np.bool_,
+    unit: str | None,
+    zone: tzinfo,
+) -> NDArray[np.datetime64]:
+    """pandas has no type for dates, so naive midnights may stand for them."""
+    rows = is_naive & (moments != INVALID)
+    if unit == "D":
+        _refuse(rows & (moments % DAY != 0), f"which has a time of day, but {_OPTION} means dates")
+        moments[rows] = _day_starts(moments[rows] // DAY, zone)
+    elif unit is None and rows.any() and moments[rows.argmax()] % DAY == 0:
+        days, time_of_day = np.divmod(moments[rows], DAY)
+        if not time_of_day.any() and (_day_starts(days, zone) > moments[rows]).any():
+            _refuse(rows, _MIDNIGHT_ADVICE)
+    return moments.view("M8[ns]")
+
+
+def _day_starts(days: NDArray[np.int64], zone: tzinfo) -> NDArray[np.int64]:
+    return as_times(days.view("M8[D]"), zone)
+
+
+def _from_counts(counts: NDArray[Any], unit: str | None, zone: tzinfo) -> NDArray[Any]:
+    """From numbers of a unit since 1970."""
+    if unit is None:
+        _require_plausible_seconds(counts)
+    if unit in (None, "s"):
+        return counts
+    fits = np.abs(counts.astype(float)) < 2.0**63
+    whole, fraction = np.divmod(np.where(fits, counts, 0), 1)
+    moments = as_times(np.where(fits, whole.astype(np.int64), INVALID).view(f"M8[{unit}]"), zone)
+    rest = np.rint(fraction * float(NANOSECONDS[str(unit)])).astype(np.int64)
+    return np.where(moments == INVALID, INVALID, moments + rest).view("M8[ns]")
+
+
+def _require_plausible_seconds(counts: NDArray[Any]) -> None:
+    low, high = float(np.fmin.reduce(counts)), float(np.fmax.reduce(counts))
+    if low >= _SMALLEST_SECONDS and high < _DIGIT_DATES["%Y%m%d%H"][0]:
         return
-    first = pc.index(seconds.is_valid(), True).as_py()
-    if 30_000 <= low <= high <= 60_000:  # days from 1982 to 2064
-        raise BadCell(first, _SERIAL_ADVICE)
-    if low > max(_NO_DATE):
+    seconds = counts.astype(float)
+    present = np.isfinite(seconds)
+    _refuse_digit_dates(seconds, present & ~np.isin(seconds, _NO_DATE))
+    in_range = (seconds >= FIRST_SECOND) & (seconds < END_SECOND)
+    plausible = in_range & (np.abs(seconds) >= _SMALLEST_SECONDS)
+    is_serial = _SPREADSHEET_DAYS[0] <= low <= high <= _SPREADSHEET_DAYS[1]
+    _refuse(present & ~plausible, _SPREADSHEET_ADVICE if is_serial else _NUMBER_ADVICE)
+
+
+def _refuse_digit_dates(numbers: NDArray[np.float64], rows: NDArray[np.bool_]) -> None:
+    """Refuse these rows if all of them spell dates in one format."""
+    if not rows.any():
         return
-    placeholders = pc.is_in(
-        seconds.cast(pa.float64(), safe=False), pa.array(_NO_DATE, pa.float64())
-    )
-    dated = pc.if_else(placeholders, None, seconds)
-    low, high = pc.min_max(dated).as_py().values()
-    for form, (earliest, latest) in _DIGIT_DATES.items():
-        if low is not None and earliest <= low <= high <= latest:
-            dates = pc.unique(dated).drop_null().to_pylist()
-            if all(date % 1 == 0 and _parse_time(f"{date:.0f}", form) for date in dates):
-                first = pc.index(dated.is_valid(), True).as_py()
-                raise BadCell(first, _DIGITS_ADVICE.format(form))
+    numbers = numbers[rows]
+    low, high = numbers.min(), numbers.max()
+    for written, (first, last) in _DIGIT_DATES.items():
+        parse = _compile(written).parse
+        if first <= low <= high <= last and all(parse(str(n)) for n in np.unique(numbers)):
+            advice = f"say which with {_OPTION} {written} or %s"
+            _refuse(rows, f"which may be a date or seconds since 1970: {advice}")
 
 
-def _each_time(text: Any, time_format: str | None) -> Any:
-    """The slow way, for a format of the user's, and for a column that mixes notations."""
-    distinct = pc.unique(text).drop_null()
-    parsed = [_parse_time(each, time_format) for each in distinct.to_pylist()]
-    result = pa.array(parsed, pa.timestamp("us", "UTC")).take(pc.index_in(text, distinct))
-    advice = f"which does not fit the time format {time_format}" if time_format else _DATE_ADVICE
-    # A day such as 2026-02-30 is in no other notation, but plainly invalid.
-    settled = pc.or_(result.is_valid(), not time_format and pc.match_substring_regex(text, _ISO))
-    refuse(pc.if_else(settled, None, text), _OTHER_DATE, advice)
-    return result
-
-
-def _parse_time(text: str, time_format: str | None) -> datetime | None:
-    with suppress(ValueError, OverflowError, OSError):
-        if time_format not in (None, "%s"):
-            return datetime.strptime(text, str(time_format))
-        if re.match(NUMBER, text):
-            return datetime.fromtimestamp(float(text), UTC)
-        return datetime.fromisoformat(text.replace(" UTC", "Z"))
-    return None
+def _refuse(rows: NDArray[np.bool_], reason: str) -> None:
+    if rows.any():
+        raise BadCell(int(rows.argmax()), reason)
