@@ -4,7 +4,6 @@ A date has no instant of its own: it stands for the start of that day in a given
 """
 
 import re
-from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 
@@ -50,12 +49,12 @@ def zone_name(value: object) -> str | None:
 
 def parse_iso(text: str) -> date | None:
     """The date or datetime that ISO 8601 text gives. Bare digits could be anything."""
-    with suppress(ValueError):
+    try:
         if len(text) > ISO_DATE_LENGTH and ("-" in text or "T" in text):
             return datetime.fromisoformat(text.replace(" UTC", "Z"))
-        if "-" in text:
-            return date.fromisoformat(text)
-    return None
+        return date.fromisoformat(text) if "-" in text else None
+    except ValueError:
+        return None
 
 
 def as_times(value: Any, zone: tzinfo = UTC) -> NDArray[np.int64]:

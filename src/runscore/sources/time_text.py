@@ -5,7 +5,7 @@ another notation is refused: skipping those would leave out just the dates after
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
@@ -18,6 +18,7 @@ from runscore.inputs.times import ISO_DATE_LENGTH, ISO_SHAPE, parse_iso
 from runscore.sources.cells import NUMBER, as_arrow, refuse
 from runscore.sources.time_formats import TimeFormat
 
+_NUMBER = re.compile(NUMBER)
 _OTHER_DATE = r"\d[/.-](\d+|\pL{3,})[/.-]\d|\d,? \pL{3,}\.?,? \d|\pL{3,}\.? \d+,? \d|^\d+[/-]\d+$"
 _INSTANT, _NAIVE = pa.timestamp("us", "UTC"), pa.timestamp("us")
 _DATE, _COUNT = pa.date32(), pa.float64()
@@ -61,26 +62,18 @@ def _as_text(column: Any) -> Any:
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
-def _likely_types(text: Any, dates_differ: bool) -> list[Any]:
+def _likely_types(text: Any, dates_differ: bool) -> Iterator[Any]:
     """The types that Arrow can read the whole column as, if it is all in one notation."""
     shortest, longest = pc.min_max(pc.binary_length(text)).as_py().values()
-    types = [pa.date32()] if longest == ISO_DATE_LENGTH else []
+    if longest == ISO_DATE_LENGTH:
+        yield _DATE
+    yield _COUNT
     if shortest != ISO_DATE_LENGTH or not dates_differ:
-        unit = "ns" if _needs_nanoseconds(text, longest or 0) else "us"
-        types += [pa.timestamp(unit), pa.timestamp(unit, "UTC")]
-    return [*types, pa.float64()]
-
-
-def _needs_nanoseconds(text: Any, longest: int) -> bool:
-    """Only within their range: before version 23, Arrow wraps 9999-12-31 round to 1816."""
-    if longest <= len("2026-03-01 00:00:00.000000"):
-        return False
-    first, last = pc.min_max(text).as_py().values()
-    return bool(first >= "1678" and last < "2262")
+        yield from (_NAIVE, _INSTANT, pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
 
 
 def _parse_plain(text: str) -> date | float | None:
-    return float(text) if re.match(NUMBER, text) else parse_iso(text)
+    return float(text) if _NUMBER.match(text) else parse_iso(text)
 
 
 def _parse_each(text: Any, read: Callable[[str], date | float | None]) -> tuple[Any, Any]:
@@ -90,7 +83,8 @@ def _parse_each(text: Any, read: Callable[[str], date | float | None]) -> tuple[
     distinct = [cell and read(cell) for cell in coded.dictionary.to_pylist()]
     is_read = pa.array([value is not None for value in distinct]).take(coded.indices)
     unread = pc.if_else(is_read, None, text)
-    kinds = {_arrow_type(value) for value in distinct if value is not None}
+    samples = {(type(value), getattr(value, "tzinfo", None)): value for value in distinct}
+    kinds = {_arrow_type(value) for value in samples.values() if value is not None}
     if len(kinds) == 1:
         return pa.array(distinct, kinds.pop()).take(coded.indices), unread
     return np.array(distinct, object)[coded.indices.to_numpy()], unread
