@@ -99,6 +99,7 @@ def test_totals_are_invalid_rows(score, rows, totals):
     "rows",
     [
         "a,1,1\nb,2,2\nc,3,3\n",
+        "a,1,2\nTotal Wine,1,2\n",
         "a,0,0\nb,0,0\nc,0,0\nd,0,0\nTotal Wine,0,0\n",
         "a,1,2\nTotal Wine,1,2\na,3,2\nTotal Wine,1,2\na,4,2\nTotal Wine,1,2\n",
         "Total,3,3\na,1,2\nb,2,1\nTotal,7,8\na,3,4\nb,4,4\n",

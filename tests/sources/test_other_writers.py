@@ -195,6 +195,7 @@ def test_a_numeric_column_of_adbc():
     table = pa.table({"y_true": column, "y_pred": [0] * 4})
     scored = rs.score(table.to_reader(), SKIPPING, decimal=",", thousands=".")
     assert (scored.result(), scored.skipped) == (1, 2)
+    assert list(rs.score(table[:2], key="y_true")) == ["1.125", "-0.875"]
 
 
 def test_parquet_keeps_its_categories(tmp_path):

@@ -233,6 +233,16 @@ def test_a_glob_leaves_out_drafts(tmp_path, pattern):
     assert rs.score(tmp_path / "_lake" / pattern).count == 1
 
 
+@pytest.mark.parametrize("pattern", ["*", "**/*.csv"])
+def test_a_glob_that_the_shell_expands_leaves_out_drafts_too(tmp_path, pattern):
+    drafts = [one_row_in(tmp_path / "_temporary" / attempt) for attempt in "01"]
+    one_row_in(tmp_path / "done")
+    (tmp_path / "_SUCCESS").touch()
+    assert rs.score(list(tmp_path.glob(pattern))).count == 1
+    assert rs.score(drafts).count == 2
+    assert rs.score([one_row_in(tmp_path / "_mine"), tmp_path / "done"]).count == 2
+
+
 def test_hard_links_in_two_partitions_are_two_files(tmp_path):
     first = one_row_in(tmp_path / "day=1")
     (tmp_path / "day=2").mkdir()
@@ -264,6 +274,9 @@ def test_bad_sources(tmp_path):
     (tmp_path / "delta" / "_delta_log").mkdir(parents=True)
     (tmp_path / "delta" / "old.csv").write_text("y_true,y_pred\n1,2\n")
     (tmp_path / "hudi" / ".hoodie").mkdir(parents=True)
+    iceberg = [one_row_in(tmp_path / "iceberg" / "data" / day) for day in "12"]
+    (tmp_path / "iceberg" / "metadata").mkdir()
+    (tmp_path / "iceberg" / "metadata" / "snap-1.avro").touch()
     (tmp_path / "cut").write_bytes(first.read_bytes()[:-100])
     for source, error, message in [
         (tmp_path / "*.csv", FileNotFoundError, "No such file"),
@@ -271,6 +284,8 @@ def test_bad_sources(tmp_path):
         (tmp_path / "delta", ValueError, "Delta table"),
         (tmp_path / "delta" / "*.csv", ValueError, "Delta table"),
         (tmp_path / "hudi", ValueError, "Hudi table"),
+        (tmp_path / "iceberg" / "data", ValueError, "an Iceberg table"),
+        (iceberg, ValueError, "an Iceberg table"),
         (tmp_path / "cut", ValueError, "cut cannot be read"),
         ([first, tmp_path / "part-*"], ValueError, "given twice"),
         ([], ValueError, "no file"),

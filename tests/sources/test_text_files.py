@@ -40,6 +40,8 @@ SAVED = {
     "case and padding": CLEAN.replace("store,y_true,y_pred", ' Store ,Y_TRUE, "y_pred"'),
     "padded cells": CLEAN.replace(",", " , "),
     "all quoted": '"' + CLEAN.rstrip().replace(",", '","').replace("\n", '"\n"') + '"\n',
+    "a key padded with NUL": CLEAN.replace("007", "007\0\0"),
+    "a typeset minus": CLEAN.replace(",8,7", ",−8,−7"),
     "a trailing delimiter": CLEAN.replace("\n", ",\n"),
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
     "a repeated header": CLEAN.replace("NA,", "\ufeffstore,y_true,y_pred\nNA,"),
@@ -133,6 +135,7 @@ INVALID = {
     "totals": ("k,y_true,y_pred\na,1,2\nTotal,1,2\n,,\n", "line 3: .* a row of totals"),
     "totals labelled last": ("y_true,y_pred,k\n1,2,a\n1,2,Total\n", "line 3: .* a row of totals"),
     "totals after CR": ("k,y_true,y_pred\ra,1,2\rTotal,1,2\r", "line 3: .* a row of totals"),
+    "totals after CR CR": ("k,y_true,y_pred\na,1,2\r\r\nTotal,1,2\r\r\n", "line 3: 'Total,1,2'"),
     "null": (ROW + '{"y_true": null, "y_pred": 2}', "line 2: column 'y_true' is missing"),
     "a field left out": (ROW + '\n{"y_true": 2}', "line 3: column 'y_pred' is missing"),
     "a list": (ROW + '{"y_true": [1], "y_pred": 2}', r"line 2: column 'y_true' is \[1\]"),
@@ -290,7 +293,9 @@ def test_times(score, cells, time_format):
     assert (scored.result(), scored.count) == ({datetime(2026, 3, 2, tzinfo=UTC): 1}, len(cells))
 
 
-@pytest.mark.parametrize("cell", ["02/03/2026", "2.3.2026", "2 Mar 2026", "20260302", "46083"])
+@pytest.mark.parametrize(
+    "cell", ["02/03/2026", "2.3.2026", "2 Mar 2026", "20260302", "46083", "1772409600000"]
+)
 @pytest.mark.parametrize("more", ["", "1,2,soon\n"])
 def test_an_ambiguous_time_is_never_skipped(score, cell, more):
     with pytest.raises(ValueError, match=f"line 2: column 't' is '{cell}'.*--time-format"):
@@ -302,9 +307,9 @@ def test_seconds_that_look_like_dates_can_be_declared(score):
     assert list(scored.result()) == [datetime(1970, 1, 1, tzinfo=UTC)]
 
 
-@pytest.mark.parametrize("cell", ["", "soon", "1772409600000", "9999-12-31", "2026-02-30"])
+@pytest.mark.parametrize("cell", ["", "soon", "9999-12-31", "2026-02-30"])
 def test_a_bad_time_is_an_invalid_row(score, cell):
-    content = f"y_true,y_pred,t\n1,2,0\n1,2,{cell}\n"
+    content = f"y_true,y_pred,t\n1,2,1772409600\n1,2,{cell}\n"
     with pytest.raises(ValueError, match=f"line 3: column 't' is '{cell}'"):
         score(content, BY_DAY, t="t")
     assert score(content, rs.Timeline(SKIPPING, "day"), t="t").skipped == 1

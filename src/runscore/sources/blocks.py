@@ -39,19 +39,20 @@ class Block(NamedTuple):
         numbers = range(self.lines.start + len(lines), self.lines.stop)
         return self._replace(data=self.data[sum(map(len, lines)) :], lines=numbers)
 
-    def text_of(self, number: int) -> str:
-        """One line, as a message quotes it."""
-        line = bytes(self.data).splitlines()[number - self.lines.start]
-        return line.decode(errors="replace")
+    def split(self, at_returns: bool = False) -> list[bytes]:
+        """Its lines. For the `csv` module, a carriage return ends one too."""
+        return bytes(self.data).splitlines() if at_returns else bytes(self.data).split(b"\n")
 
-    def as_arrow(self) -> Any:
-        """An array whose one value is the block's bytes, which are not copied."""
-        offsets = pa.py_buffer(np.array([0, len(self.data)], np.int32))
-        return pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(self.data)])
+    def text_of(self, number: int, at_returns: bool = False) -> str:
+        """One line, as a message quotes it."""
+        line = self.split(at_returns)[number - self.lines.start]
+        return line.rstrip(b"\r").decode(errors="replace")
 
     def holds(self, pattern: str) -> bool:
-        """Arrow searches sooner than `re` does, and lets other threads run."""
-        return bool(pc.match_substring_regex(self.as_arrow(), pattern)[0].as_py())
+        """Arrow searches sooner than `re` does, with no copy, and lets other threads run."""
+        offsets = pa.py_buffer(np.array([0, len(self.data)], np.int32))
+        whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(self.data)])
+        return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
 
 
 def read_blocks(

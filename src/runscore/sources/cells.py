@@ -22,7 +22,7 @@ _UNTIDY = r"^$|^ | $|[^ -~]"
 _SEPARATORS = {".": r"\.", ",": ",", "'": "['’]", " ": r"\pZ"}
 _NUMBER_ADVICE = (
     "which is not a plain number: say how it is written with --decimal (decimal=) "
-    "and --thousands (thousands=), and leave out any unit"
+    "and --thousands (thousands=), put any sign in front, and leave out any unit"
 )
 
 
@@ -34,14 +34,15 @@ def numbers(column: Any, notation: Notation | None) -> Any:
         return pc.coalesce(numbers(as_arrow(strings), notation), numbers(as_arrow(others), PLAIN))
     column = decoded(as_arrow(column))
     if isinstance(column.type, pa.OpaqueType) and column.type.type_name.lower() == "numeric":
-        column, notation = column.cast(column.type.storage_type), PLAIN  # as ADBC has PostgreSQL's
+        column, notation = unwrapped(column), PLAIN
     if pa.types.is_decimal(column.type):  # the direct cast does not round correctly
         return column.cast(pa.string()).cast(pa.float64())
     if pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
         return column.cast(pa.float64())
     if notation is None or not is_text(column):
         return column
-    text = written = pc.utf8_trim_whitespace(column)
+    written = pc.utf8_trim_whitespace(column)
+    text = pc.replace_substring(written, "−", "-")
     if notation.thousands:
         mark, point = _SEPARATORS[notation.thousands], _SEPARATORS[notation.decimal]
         grouped = pc.match_substring_regex(
@@ -73,7 +74,7 @@ def labels(column: Any) -> Any:
 
 
 def _label(text: str) -> str | None:
-    return unicodedata.normalize("NFC", text.strip()) or None
+    return unicodedata.normalize("NFC", text.strip().rstrip("\0")) or None
 
 
 def as_arrow(column: Any) -> Any:
@@ -89,6 +90,12 @@ def as_arrow(column: Any) -> Any:
 
 def decoded(column: Any) -> Any:
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def unwrapped(column: Any) -> Any:
+    """ADBC wraps the types that Arrow lacks. Inside, PostgreSQL's NUMERIC is text."""
+    is_opaque = isinstance(column.type, pa.OpaqueType)
+    return column.cast(column.type.storage_type) if is_opaque else column
 
 
 def is_text(column: Any) -> bool:

@@ -56,8 +56,9 @@ def _score_dask_partition(job: Job, partition: Any, partition_info: Any = None) 
 
 @reading(_ORIGIN)
 def score_pandas_on_spark(frame: Any, job: Job) -> Tally:
-    levels = header_of(frame.columns, frame.index.names)[len(frame.columns) :]
-    return score_spark((frame.reset_index(levels) if levels else frame).to_spark(), job)
+    named = header_of(frame.columns, frame.index.names)[len(frame.columns) :]
+    levels = [name if name in named else f"_level_{i}" for i, name in enumerate(frame.index.names)]
+    return score_spark(frame.to_spark(index_col=levels), job)
 
 
 @reading(_ORIGIN)
@@ -76,7 +77,7 @@ def score_spark(frame: Any, job: Job) -> Tally:
     try:
         merged = branches.mapInArrow(_merge_spark_states, _SPARK_STATES).collect()
     except PythonException as error:
-        if ours := re.search(r"(Value|Type)Error: (partition \d+, row.*)", str(error)):
+        if ours := re.search(r"(?m)^(Value|Type)Error: (.*)", str(error)):
             raise (ValueError if ours[1] == "Value" else TypeError)(ours[2]) from error
         raise
     tallies = (cloudpickle.loads(state) for _, state in merged)

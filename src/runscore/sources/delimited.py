@@ -33,7 +33,7 @@ from runscore.sources.header import (
 )
 from runscore.sources.job import Job, Piece
 from runscore.sources.rows import MalformedRow
-from runscore.sources.totals import TOTAL_WORDS, Totals, total_labels
+from runscore.sources.totals import Totals, may_have_labels, total_labels
 
 HEADER_BYTES = 1 << 20
 _LABEL = pa.dictionary(pa.int32(), pa.string())
@@ -73,9 +73,11 @@ class _Reader:
     """Each wanted column's place in a row."""
 
     def parse(self, block: Block) -> _Parsed:
-        piece, labels = replace(self._read(block), text_of=block.text_of), {}
-        if not self.job.notation.keep_totals and any(map(block.holds, TOTAL_WORDS)):
-            lines = pa.array(bytes(block.data).splitlines(), pa.binary())
+        piece, labels = self._read(block), {}
+        is_strict = piece.as_written is None
+        piece = replace(piece, text_of=partial(block.text_of, at_returns=is_strict))
+        if not self.job.notation.keep_totals and may_have_labels(block):
+            lines = pa.array(block.split(at_returns=is_strict), pa.binary())
             rows = lines.take(np.array(piece.numbers, np.intp) - block.lines.start)
             labels = total_labels(rows, self.header.dialect.delimiter)
         return _Parsed(piece, labels, block.is_last)

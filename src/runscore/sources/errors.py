@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Ours, which name their place already, and those that say nothing about the source.
-_PASSED_ON = (ValueError, TypeError, ModuleNotFoundError)
+_PLAIN = (ValueError, TypeError, ModuleNotFoundError)  # as we raise them, with their place
 
 
 @contextmanager
@@ -13,7 +12,8 @@ def reading(origin: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if type(error) in _PASSED_ON or isinstance(error, MemoryError):
+        is_ours = type(error) in _PLAIN or type(error).__module__.startswith("runscore.")
+        if is_ours or isinstance(error, MemoryError):
             raise
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise ValueError(f"{origin} cannot be read: {cause}") from error

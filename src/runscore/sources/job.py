@@ -130,8 +130,14 @@ class Job:
         column = piece.columns[name]
         with _converting(piece, name):
             if role != "t":
-                return _cells().labels(column) if piece.is_text else column
+                return _labels(column, piece.is_text)
             return times(column, self.notation.time_format, self.template._blueprint.date_zone)
+
+
+def _labels(column: Any, is_text: bool) -> Any:
+    if is_text:
+        return _cells().labels(column)
+    return _cells().unwrapped(column) if library_of(column) == "pyarrow" else column
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from pathlib import Path
@@ -16,12 +17,24 @@ from runscore.sources.streams import is_empty
 
 StrPath: TypeAlias = str | os.PathLike[str]
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_TABLE_LOGS = {
+    "_delta_log": "a Delta",
+    ".hoodie": "a Hudi",
+    "metadata/snap-*.avro": "an Iceberg",
+}
+_LEFTOVER = re.compile(
+    r"_(SUCCESS|temporary|(common_|spark_)?metadata|(started|committed)_\w+)"
+    r"|\.(.*\.crc|(spark|hive)-staging.*)"
+)
 
 
 def list_files(paths: Iterable[StrPath]) -> list[str]:
     """Every file, in the order given and then by name. One that comes twice is refused."""
-    files = [file for path in paths for file in _expand(path)]
+    named = list(map(_as_text, paths))
+    if len(named) > 1:  # as from a glob that the shell has expanded
+        named = _without_leftovers(named)
+        _refuse_versioned_parents(named)
+    files = [file for path in named for file in _expand(path)]
     if not files:
         raise ValueError("no file was given")
     seen: dict[object, str] = {}
@@ -41,22 +54,31 @@ def _identity(file: str) -> object:
     return status.st_dev, status.st_ino, *partitions_of(os.path.realpath(file)).items()
 
 
-def _expand(given: StrPath) -> list[str]:
+def _as_text(given: StrPath) -> str:
     if not isinstance(given, str | os.PathLike):
         raise TypeError(f"score takes one table, or a list of paths, not of {type(given).__name__}")
-    path = os.fspath(given)
+    if "://" in (path := os.fspath(given)):
+        raise ValueError(f"{path} is not a local path: in Python, pass it as a pyarrow.dataset")
+    return os.path.expanduser(path)
+
+
+def _without_leftovers(paths: list[str]) -> list[str]:
+    """Spark's and Hive's markers and drafts are no data, unless all the paths lie in them."""
+    shared = set.intersection(*(set(Path(path).parts) for path in paths))
+    return [
+        path for path in paths if not any(map(_LEFTOVER.fullmatch, {*Path(path).parts} - shared))
+    ]
+
+
+def _expand(path: str) -> list[str]:
     if path == STANDARD_INPUT:
         return [path]
-    if "://" in path:
-        raise ValueError(f"{path} is not a local path: in Python, pass it as a pyarrow.dataset")
-    path = os.path.expanduser(path)
     if os.path.exists(path) and not os.path.isdir(path):
         return [path]
     matches = [path] if os.path.isdir(path) else sorted(glob.glob(path, recursive=True))
     written = set(Path(path).parts)
     shown = [each for each in matches if not any(map(_is_hidden, set(Path(each).parts) - written))]
-    for folder in {parent for each in shown for parent in Path(each).parents}:
-        _refuse_versioned(folder)
+    _refuse_versioned_parents(shown)
     files = dict.fromkeys(file for match in shown for file in _data_files(match))
     if not files:
         problem = "it holds no data files" if matches else os.strerror(errno.ENOENT)
@@ -69,11 +91,16 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "_")) and "=" not in name
 
 
+def _refuse_versioned_parents(paths: list[str]) -> None:
+    for folder in {parent for path in paths for parent in Path(os.path.abspath(path)).parents}:
+        _refuse_versioned(folder)
+
+
 def _refuse_versioned(folder: StrPath) -> None:
     for log, kind in _TABLE_LOGS.items():
-        if os.path.isdir(os.path.join(folder, log)):
+        if glob.glob(log, root_dir=folder):
             raise ValueError(
-                f"{folder} is a {kind} table, whose files may hold deleted rows: "
+                f"{folder} is {kind} table, whose files may hold deleted rows: "
                 "in Python, open it with its own library, and pass the dataset or frame that gives"
             )
 

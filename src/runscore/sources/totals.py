@@ -10,10 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from runscore.sources.blocks import Block
 from runscore.sources.job import Job, Piece
-
-TOTAL_WORDS = (r"(?i)totals?\b", r"(?i)sum\b")
-"""A block with neither has no label. Arrow finds each apart several times sooner than both."""
 
 _FLAW = "looks like a row of totals (--keep-totals, or keep_totals=True, scores such rows)"
 _NEVER_DATA = re.compile(r"(sub[ -]?|grand )totals?:?", re.IGNORECASE)
@@ -21,6 +19,12 @@ _BARE = re.compile(r"(total|sum)s?:?", re.IGNORECASE)
 # A spreadsheet saves numbers as it shows them, so its sums are a little off.
 _LABELLED_TOLERANCE, _UNLABELLED_TOLERANCE = 1e-2, 1e-4
 _FEWEST_TERMS = 3  # of a sum with no label: 1, 2, 3 is data
+
+
+def may_have_labels(block: Block) -> bool:
+    """Apart, these searches are several times quicker than as one, and those for a letter most."""
+    words = r"(?i)totals?\b", r"(?i)sums?\b"
+    return any(map(block.holds, "lLmM")) and any(map(block.holds, words))
 
 
 def total_labels(lines: Any, delimiter: str) -> dict[int, str]:
@@ -80,8 +84,9 @@ class Totals:
         self._whole, self._since_label = above[:, -1:], runs[:, -1:]
         adds_up = _equal(values, runs[:, :-1], _LABELLED_TOLERANCE)
         adds_up |= _equal(values, above[:, :-1], _LABELLED_TOLERANCE)
-        # Among the many rows of a store called "Total Wine", a few add up by chance.
-        return rows[adds_up].tolist() if 2 * adds_up.sum() >= values.any(axis=0).sum() else []
+        # A store called "Total Wine" may repeat the one row above it, or now and then add up.
+        is_chance = self._terms < 2 or 2 * adds_up.sum() < values.any(axis=0).sum()
+        return [] if is_chance else rows[adds_up].tolist()
 
     def _is_footer(self, row: int, values: NDArray[Any], labels: dict[int, str]) -> bool:
         """A last row is one if no other has its "Total", or if it is the sum of all the others."""
