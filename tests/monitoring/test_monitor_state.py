@@ -29,6 +29,25 @@ def test_a_file_of_format_1_still_loads_and_joins():
     assert monitor.stats == (9, 3, 0, 0, 0, 2, 1)
 
 
+def test_a_save_after_any_row_loads():
+    monitor = replay(max_pending=3)
+    for id in range(9):
+        for log in (monitor.log_prediction, monitor.log_label):
+            log(id, 1.0, t=id)
+            saved = rs.dumps(monitor)
+            assert rs.dumps(rs.loads(saved)) == saved
+
+
+def test_a_save_with_more_matched_ids_than_max_pending_loads_and_forgets_the_oldest():
+    saves = []
+    monitor = replay(max_pending=3, on_match=lambda _: saves.append(rs.dumps(monitor)))
+    for id in range(4):
+        monitor.log_prediction(id, 1.0, t=id)
+        monitor.log_label(id, 3.0, t=id)
+    assert json.loads(saves[-1])["matched"]["id"] == [0, 1, 2, 3]
+    assert rs.dumps(rs.loads(saves[-1])) == rs.dumps(monitor)
+
+
 def test_a_merge_joins_the_pending_rows_of_all_sides_in_any_order():
     parts = [replay(rs.GroupBy(rs.MBE())) for _ in range(3)]
     parts[0].log_prediction([1, 2], [1, 1], t=0, key="a", w=[3, 1])

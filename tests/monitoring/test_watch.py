@@ -149,6 +149,9 @@ def test_two_watchers_share_neither_a_state_nor_a_socket(watch, folder, monkeypa
     [
         ("--alert mape>1", 2, "has no 'mape'"),
         ("--require mape>1", 2, "has no 'mape'"),
+        ("--alert mae>baseline", 2, "give --baseline"),
+        ("--require mae<1 --baseline other", 2, "needs a rule that uses it"),
+        ("--max-groups 5", 2, "needs --by"),
         ("--hold 1m", 2, "need --alert"),
         ("--window 1h --every day", 2, "either --window or --every"),
         ("--window 0", 2, "size must be"),
@@ -187,6 +190,20 @@ def test_the_manuals_commands_print_what_it_says(folder):
     expected = re.findall(r"^[^$>\n].*", session, re.MULTILINE)
     assert expected
     assert set(expected) <= set((done.stderr + done.stdout).splitlines())
+
+
+def test_a_refused_pair_gets_no_advice_meant_for_python(watch):
+    process = watch("--metrics", "msle")
+    process.write({"y_true": -3, "y_pred": 1})
+    assert process.end(None) == 0
+    assert process.messages == ["standard input, line 1: MSLE needs y_true > -1\n"]
+
+
+def test_groups_with_windows_of_rows_are_watched(watch):
+    process = watch("--by", "key", "--window", 1, "--metrics", "mae")
+    process.write(*({"y_true": y_true, "y_pred": 0, "key": "a"} for y_true in (9, 2)))
+    assert process.end(None) == 0
+    assert process.results[-1]["groups"] == [{"key": "a", "count": 1, "mae": 2}]
 
 
 def test_keys_past_max_groups_are_counted_as_invalid():

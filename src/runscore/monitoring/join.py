@@ -34,6 +34,7 @@ from cython.cimports.runscore.monitoring.ledger import (
 
 from runscore.inputs.clock import FIRST_SECOND
 from runscore.metrics.engine import Engine
+from runscore.metrics.intake import InvalidRow
 from runscore.monitoring import events
 
 SIDES = {"matched": MATCHED, "predictions": PREDICTION, "labels": LABEL}
@@ -213,7 +214,7 @@ class Join:
         ticks: bint = self._arrive(half.time)
         self._counts.logged += 1
         refused = self._book(cython.address(half), id, key, vector, False)
-        if self._ledger.pending.size > self._max_pending:
+        if max(self._ledger.pending.size, self._ledger.matched.size) > self._max_pending:
             self._trim()
         if ticks:
             self._tick(True)
@@ -372,7 +373,8 @@ class Join:
         except BaseException as error:
             self._counts.matched -= 1
             self._counts.logged -= 2
-            self._refuse(2, error)
+            # Such a row is counted and skipped as it is, so the advice on how to do that goes.
+            self._refuse(2, error.reason if isinstance(error, InvalidRow) else error)
             if not isinstance(error, Exception):
                 raise
             return True
