@@ -71,6 +71,16 @@ def test_json_with_groups_and_times():
     }
 
 
+def test_a_date_is_that_day_in_the_zone():
+    line = "score - --time t --every month --tz America/New_York"
+    (march,) = document(line, input="t,y_true,y_pred\n2026-03-01,1,2\n")["groups"]
+    assert march["time"] == "2026-03-01T00:00:00-05:00"
+
+
+def test_a_run_with_no_valid_row_fails():
+    assert "y_true" in run("score - --skip-invalid", 1, "y_true,y_pred\nx,1\n").stderr
+
+
 def test_json_is_strict():
     total = document("score - --metrics r2,mape", input="y_true,y_pred\n0,1\n")["total"]
     assert total == {"count": 1, "r2": None, "mape": "inf"}
@@ -271,10 +281,10 @@ def test_a_missing_extra_names_its_command(monkeypatch):
 
 
 def test_text_from_the_data_stays_text():
-    keys = ["=1+1", "@SUM(A1)", "-2+3", "-5", "\x1b[2J\x9b", "a\nb", "[red]x", "a\xa0b"]
+    keys = ["=1+1", "@ABS(A1)", "-2+3", "-5", "\x1b[2J\x9b", "a\nb", "[red]x", "a\xa0b"]
     rows = "k,y_true,y_pred\n" + "".join(f'"{key}",1,2\n' for key in keys)
     table = list(csv.reader(io.StringIO(run("score - --by k --csv --save s", input=rows).stdout)))
-    shown = ["'=1+1", "'@SUM(A1)", "'-2+3", "-5", r"\x1b[2J\x9b", r"a\nb", "[red]x", "a\xa0b"]
+    shown = ["'=1+1", "'@ABS(A1)", "'-2+3", "-5", r"\x1b[2J\x9b", r"a\nb", "[red]x", "a\xa0b"]
     assert [row[0] for row in table[1:]] == shown
     assert [group["k"] for group in document("show s")["groups"]] == keys
     assert "[red]x" in drawn(rs.load("s"))
