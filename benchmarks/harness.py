@@ -43,12 +43,16 @@ def best_times(calls, seconds):
     return best
 
 
+def is_wanted(label):
+    return only in label
+
+
 def race(label, ours, peers, target=None, *, per=1, beside=None, seconds=0.6):
     """Print how many times faster `ours` is than the fastest of `peers`.
 
     `per` is the number of units of work in a call. `beside` is timed and shown, but not raced.
     """
-    if only not in label:
+    if not is_wanted(label):
         return
     best = best_times({"runscore": ours, **peers, **(beside or {})}, seconds)
     own = best.pop("runscore")
@@ -62,5 +66,5 @@ def race(label, ours, peers, target=None, *, per=1, beside=None, seconds=0.6):
 
 def note(label, figure, target=""):
     """Print a figure that is no race, such as a size."""
-    if only in label:
+    if is_wanted(label):
         print(f"| {label} | {figure} | | | {target} |", flush=True)

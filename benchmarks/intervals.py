@@ -78,7 +78,7 @@ def reads():
         (rs.Compare(rs.Suite()), (y, p, y * w), {}),
         (rs.GroupBy(rs.WithInterval(rs.Suite())), (y, p), {"key": np.arange(len(y)) % 10_000}),
     ]:
-        label = f"read {accumulator._spec}" + ", 10,000 groups" * bool(options)
+        label = f"read {accumulator.blueprint.spec}" + ", 10,000 groups" * bool(options)
         if harness.only in label:
             accumulator.update(*columns, **options)
             note(label, show(best_times({"": accumulator.result}, 0.3)[""]))

@@ -1,8 +1,10 @@
 """Windows, groups, timelines and traces."""
 
+import pickle
 import tracemalloc
 from collections import defaultdict
 from datetime import datetime, timedelta
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -11,8 +13,8 @@ import polars as pl
 from river import metrics, stats, utils
 
 import runscore as rs
-from benchmarks.engine import SUMS_SQL, feed_and_read, polars_sums
-from benchmarks.harness import note, race, sample
+from benchmarks.engine import SUMS_SQL, feed_and_read, polars_sums, river_suite
+from benchmarks.harness import is_wanted, note, race, sample
 
 ROWS = 2000
 HOUR = timedelta(hours=1)
@@ -87,49 +89,155 @@ def race_grouped_rows():
     race("GroupBy MAE, a row and a read", ours, {"dict of river": theirs}, 4, per=ROWS)
 
 
-def race_grouping(label, ours, frame, by, by_sql, target):
-    query = frame.lazy().group_by(by).agg(polars_sums())
+def filling(template, y, p, **arguments):
+    """From nothing to the table of results."""
+
+    def call():
+        accumulator = template.fresh()
+        accumulator.update(y, p, **arguments)
+        return accumulator.to_columns()
+
+    return call
+
+
+def grouping_peers(frame, by, by_sql, aggregates, aggregates_sql):
+    query = frame.lazy().group_by(by).agg(aggregates)
     database = duckdb.connect()
     database.from_arrow(frame.to_arrow()).create("rows")
-    sql = f"select {by_sql} as g, {SUMS_SQL} from (select *, y - p as e from rows) group by g"
-    peers = {
+    sql = f"select {by_sql}, {aggregates_sql} from (select *, y - p as e from rows) group by all"
+    return {
         "Polars": lambda: query.collect(engine="streaming"),
+        "Polars in memory": lambda: query.collect(engine="in-memory"),
         "DuckDB": lambda: database.sql(sql).to_arrow_table(),
     }
-    race(label, ours, peers, target)
 
 
-def race_batches():
-    n = 10_000_000
+def race_groups():
+    n, rng, by_key = 10_000_000, np.random.default_rng(1), rs.GroupBy(rs.Suite())
     y, p, _ = sample(n)
 
-    def job(wrapper, **arguments):
-        def call():
-            accumulator = wrapper.fresh()
-            accumulator.update(y, p, **arguments)
-            return accumulator.to_columns()
+    def run(label, ours, columns, target, by=None, by_sql=None):
+        if is_wanted(label := f"{label}, 10M rows"):
+            frame, by_sql = pl.DataFrame({"y": y, "p": p} | columns), by_sql or ", ".join(columns)
+            peers = grouping_peers(frame, by or list(columns), by_sql, polars_sums(), SUMS_SQL)
+            race(label, ours, peers, target)
 
-        return call
+    for groups in (100, 3000, 100_000):
+        places = rng.integers(0, groups, n)
+        key = pl.Series(rng.integers(-(2**63), 2**63, groups)[places])
+        ours = filling(by_key, y, p, key=key)
+        run(f"GroupBy(Suite()), {groups:,} 64-bit keys", ours, {"k": key}, 2)
+        key = "store " + pl.Series(places).cast(str)
+        ours = filling(by_key, y, p, key=key)
+        run(f"GroupBy(Suite()), {groups:,} string keys", ours, {"k": key}, 1.5)
+    store, item = pl.Series(rng.integers(0, 100, n)), pl.Series(rng.integers(0, 30, n))
+    ours = filling(by_key, y, p, key=(store, item))
+    run("GroupBy(Suite()), 100 × 30 keys in two columns", ours, {"a": store, "b": item}, 1.5)
+    in_order = np.datetime64("2026-01-01", "us") + np.arange(n) * 3_000_000
+    day, hour = (pl.col("t").dt.truncate(every) for every in ("1d", "1h"))
+    for order, t in ("in order", in_order), ("shuffled", rng.permutation(in_order)):
+        ours = filling(rs.GroupBy(rs.Timeline(rs.Suite(), "day")), y, p, key=store, t=t)
+        label, columns = f"GroupBy(Timeline(Suite())), 100 keys × 348 days {order}", {"k": store}
+        run(label, ours, columns | {"t": t}, 1.5, ["k", day], "k, date_trunc('day', t)")
+    ours = filling(rs.Timeline(rs.Suite(), HOUR), y, p, t=in_order)
+    run("Timeline(Suite()) by hour", ours, {"t": in_order}, 1, [hour], "date_trunc('hour', t)")
 
-    for groups in (100, 100_000):
-        numbers = pl.Series(np.random.default_rng(1).integers(0, groups, n))
-        for kind, key, target in [
-            ("integer", numbers, 2),
-            ("string", "store " + numbers.cast(str), 1),
-        ]:
-            label = f"GroupBy(Suite()), 10M rows, {groups:,} {kind} keys"
-            frame = pl.DataFrame({"y": y, "p": p, "k": key})
-            race_grouping(label, job(rs.GroupBy(rs.Suite()), key=key), frame, "k", "k", target)
 
-    t = np.datetime64("2026-01-01", "us") + np.arange(n) * 3_000_000
-    race_grouping(
-        "Timeline(Suite()) by hour, 10M rows",
-        job(rs.Timeline(rs.Suite(), HOUR), t=t),
-        pl.DataFrame({"y": y, "p": p, "t": t}),
-        pl.col("t").dt.truncate("1h"),
-        "date_trunc('hour', t)",
+def race_medians():
+    y, p, _ = sample(5_000_000)
+    key = np.random.default_rng(1).integers(0, 1000, len(y))
+    frame, median = (
+        pl.DataFrame({"y": y, "p": p, "k": key}),
+        (pl.col("y") - pl.col("p")).abs().median(),
+    )
+    peers = grouping_peers(frame, "k", "k", median, "median(abs(e))")
+    race(
+        "MedianAE by 1,000 keys, 5M rows",
+        filling(rs.GroupBy(rs.MedianAE()), y, p, key=key),
+        peers,
         1,
     )
+    query = frame.lazy().select(median)
+    peers = {engine: partial(query.collect, engine=engine) for engine in ("streaming", "in-memory")}
+    race("MedianAE, 5M rows", lambda: rs.MedianAE()(y, p), peers, 1.5)
+
+
+def race_short_batches():
+    """Each call takes the next 64 rows of a stream with ten keys and a row a second."""
+    calls, suite = 200, rs.Suite()
+    y, p, q = (column.reshape(calls, 64) for column in sample(64 * calls))
+    keys, seconds = np.random.default_rng(1).integers(0, 10, y.shape), np.arange(64.0 * calls)
+    times, turns = (
+        list(seconds.reshape(y.shape)),
+        list(zip(y, p, q, keys, range(calls), strict=True)),
+    )
+    rolling, decayed = rs.Rolling(suite, 1000), rs.Decayed(suite, 1000)
+    groups, compare = rs.GroupBy(suite), rs.Compare(suite)
+    window, windows = rs.TimeRolling(suite, HOUR), rs.GroupBy(rs.TimeRolling(suite, HOUR))
+    plain = suite.fresh()
+
+    def timed(accumulator, grouped):
+        np.add(seconds, len(seconds), out=seconds)
+        for y, p, _, key, i in turns:
+            if grouped:
+                accumulator.update(y, p, t=times[i], key=key)
+            else:
+                accumulator.update(y, p, t=times[i])
+
+    loops = {
+        "Rolling": lambda: [rolling.update(y, p) for y, p, _, _, _ in turns],
+        "TimeRolling": partial(timed, window, False),
+        "Decayed": lambda: [decayed.update(y, p) for y, p, _, _, _ in turns],
+        "GroupBy": lambda: [groups.update(y, p, key=key) for y, p, _, key, _ in turns],
+        "Compare": lambda: [compare.update(y, p, q) for y, p, q, _, _ in turns],
+        "GroupBy(TimeRolling)": partial(timed, windows, True),
+    }
+    peer = {"the plain suite": lambda: [plain.update(y, p) for y, p, _, _, _ in turns]}
+    for name, loop in loops.items():
+        race(f"64 rows through {name}", loop, peer, 1 / 4, per=calls)
+    y, p = y[0], p[0]
+    peer = {"NumPy": lambda: np.abs(y - p).sum() / len(y)}
+    race("rs.MAE()(y, p) on 64 rows", lambda: rs.MAE()(y, p), peer, 1)
+
+
+def race_long_decay():
+    y, p, _ = sample(5_000_000)
+    t, peer = 1.7e9 + np.arange(len(y)), {"the plain suite": filling(rs.Suite(), y, p)}
+    for label, ours in [
+        ("by rows", filling(rs.Decayed(rs.Suite(), 100_000), y, p)),
+        ("by time", filling(rs.Decayed(rs.Suite(), 24 * HOUR), y, p, t=t)),
+    ]:
+        race(f"Decayed(Suite()) {label}, 5M rows", ours, peer, 1 / 5)
+
+
+def race_outputs():
+    for shape in (64, 8), (10_000, 300):
+        y, p, _ = (column.reshape(shape) for column in sample(shape[0] * shape[1]))
+
+        def numpy_suite(y=y, p=p):
+            e, d, n = y - p, y - y.sum(axis=0) / len(y), len(y)
+            squared = np.einsum("ij,ij->j", e, e)
+            r2 = 1 - squared / np.einsum("ij,ij->j", d, d)
+            return np.abs(e).sum(axis=0) / n, e.sum(axis=0) / n, squared / n, r2
+
+        def numpy_mae(y=y, p=p):
+            return np.abs(y - p).sum(axis=0) / len(y)
+
+        for name, metric, peer in ("Suite", rs.Suite(), numpy_suite), ("MAE", rs.MAE(), numpy_mae):
+            ours = partial(rs.PerOutput(metric).update, y, p)
+            race(f"PerOutput({name}()), {shape[0]:,} × {shape[1]}", ours, {"NumPy": peer}, 2)
+
+
+def race_pickles():
+    ours, theirs = rs.Suite(), river_suite()
+    for y, p in pairs(100):
+        ours.update(y, p)
+        theirs.update(y, p)
+    race(
+        "pickling a suite", partial(pickle.dumps, ours), {"river": partial(pickle.dumps, theirs)}, 1
+    )
+    ours, theirs = (partial(pickle.loads, pickle.dumps(each)) for each in (ours, theirs))
+    race("unpickling a suite", ours, {"river": theirs}, 1)
 
 
 def race_trace():
@@ -171,6 +279,11 @@ def run():
     race_time_rolling()
     race_decayed()
     race_grouped_rows()
-    race_batches()
+    race_groups()
+    race_medians()
+    race_short_batches()
+    race_long_decay()
+    race_outputs()
+    race_pickles()
     race_trace()
     note_memory()

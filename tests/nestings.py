@@ -37,21 +37,21 @@ NESTINGS = {
 
 def skipping(accumulator):
     """An empty accumulator like this one, with on_invalid="skip"."""
-    spec = accumulator._spec.having(on_invalid="skip")
-    return spec.kind._blank(spec)
+    spec = accumulator.blueprint.spec.having(on_invalid="skip")
+    return spec.blank()
 
 
 def rows_for(accumulator, n, seed=0, start=START):
     """The arguments of an `update` with n rows, spread over two hours."""
-    rng, blueprint = np.random.default_rng(seed), accumulator._blueprint
-    shape = (n, 2) if blueprint.per_output else n
+    rng, blueprint = np.random.default_rng(seed), accumulator.blueprint
+    shape = (n, 2) if blueprint.schema.per_output else n
     y = rng.uniform(5, 9, shape)
-    models = ["y_pred_a", "y_pred_b"] if blueprint.compares else ["y_pred"]
+    models = ["y_pred_a", "y_pred_b"] if blueprint.schema.compares else ["y_pred"]
     rows = {"y_true": y, **{name: y + rng.uniform(-2, 2, shape) for name in models}}
     rows["w"] = rng.uniform(0.5, 2, n)
-    if blueprint.timed:
+    if blueprint.schema.timed:
         rows["t"] = start + np.linspace(0, 7200, n)
-    if blueprint.grouped:
+    if blueprint.schema.grouped:
         rows["key"] = rng.integers(3, size=n) + seed
     return rows
 

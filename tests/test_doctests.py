@@ -13,7 +13,7 @@ ROOT = Path(__file__).parent.parent
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(runscore.__path__, "runscore.")
-    if not module.name.endswith(("._build", ".__main__")) and ".avx2" not in module.name
+    if not module.name.endswith(("._build", ".__main__")) and ".avx" not in module.name
 ]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE

@@ -12,22 +12,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from runscore import migration  # noqa: F401
-from runscore.metrics.accumulator import Accumulator as Accumulator
-from runscore.metrics.accumulator import merge as merge
+from runscore.core.accumulator import Accumulator as Accumulator
+from runscore.core.accumulator import merge as merge
+from runscore.core.refusals import InvalidRow as InvalidRow
+from runscore.inference.intervals import Compare as Compare
+from runscore.inference.intervals import Comparison as Comparison
+from runscore.inference.intervals import Estimate as Estimate
+from runscore.inference.intervals import WithInterval as WithInterval
 from runscore.metrics.catalogue import *  # noqa: F403
-from runscore.metrics.intake import InvalidRow as InvalidRow
 from runscore.metrics.metric import Metric as Metric
 from runscore.metrics.suite import Suite as Suite
-from runscore.statistics.fields import StateError as StateError
 from runscore.storage import dumps as dumps
 from runscore.storage import load as load
 from runscore.storage import loads as loads
 from runscore.storage import save as save
+from runscore.stores.fields import StateError as StateError
 from runscore.wrappers.groups import GroupBy as GroupBy
-from runscore.wrappers.intervals import Compare as Compare
-from runscore.wrappers.intervals import Comparison as Comparison
-from runscore.wrappers.intervals import Estimate as Estimate
-from runscore.wrappers.intervals import WithInterval as WithInterval
 from runscore.wrappers.outputs import PerOutput as PerOutput
 from runscore.wrappers.timeline import Timeline as Timeline
 from runscore.wrappers.trace import trace as trace
@@ -54,6 +54,14 @@ _LAZY = {
     "check": "rules.checking",
     "score": "sources.score",
 }
+
+
+def _as_html(accumulator: "Accumulator[Any]") -> str:
+    return str(import_module("runscore.reporting.notebook").as_html(accumulator))
+
+
+# Notebooks look for this method. The drawing belongs to a layer above the accumulator's.
+Accumulator._repr_html_ = _as_html  # type: ignore[attr-defined]
 
 
 def __dir__() -> list[str]:

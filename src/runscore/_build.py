@@ -2,9 +2,11 @@
 
 import copy
 import os
+import sys
 import sysconfig
 from typing import Any
 
+import numpy as np
 from Cython.Build import cythonize
 from setuptools.command.build_ext import build_ext
 
@@ -18,16 +20,29 @@ DIRECTIVES = {
     "embedsignature": True,
     "embedsignature.format": "clinic",
 }
+
 # Compensated sums need every operation rounded as written: no contraction, no reassociation.
 GCC_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 # `@cython.inline` must hold: the loops rely on it to be specialised for constant arguments.
 GCC_FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 MSVC_FLAGS = ["/O2", "/fp:precise", "/D__builtin_prefetch=(void)"]
-LOOPS = [f"runscore.statistics.{name}" for name in ("loops", "elementary", "deviance")]
+HUGE_PAGES = [
+    "-D_GNU_SOURCE=1",
+    "-include",
+    "sys/mman.h",
+    "-Dask_for_huge_pages(at,n)=madvise(at,n,MADV_HUGEPAGE)",
+]
+NO_HUGE_PAGES = ["-Dask_for_huge_pages=(void)"]
+
+HOTTEST = [f"runscore.kernels.{name}" for name in ("loops", "elementary", "deviance", "sketch")]
+WIDE_FLAGS = {
+    "avx2": (["-mavx2"], ["/arch:AVX2"]),
+    "avx512": ([f"-mavx512{part}" for part in ("f", "dq", "vl", "bw")], ["/arch:AVX512"]),
+}
 
 
 class BuildExtensions(build_ext):  # type: ignore[misc]
-    """Adds the compiler's flags and, on x86-64, a second build of the loops for AVX2."""
+    """Adds the compiler's flags and, on x86-64, builds of the hottest loops for wider vectors."""
 
     extensions: list[Any]
 
@@ -35,23 +50,31 @@ class BuildExtensions(build_ext):  # type: ignore[misc]
         super().finalize_options()
         self.parallel = os.cpu_count()
         on_x86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
-        for wide in [copy.deepcopy(e) for e in self.extensions if on_x86 and e.name in LOOPS]:
-            wide.name = wide._full_name = wide.name.replace(".statistics.", ".statistics.avx2.")
-            wide._file_name = self.get_ext_filename(wide.name)
-            self.extensions = [*self.extensions, wide]
+        for original in [each for each in self.extensions if on_x86 and each.name in HOTTEST]:
+            for build in WIDE_FLAGS:
+                wide = copy.deepcopy(original)
+                wide.name = wide.name.replace(".kernels.", f".kernels.{build}.")
+                vars(wide).update(_full_name=wide.name, _file_name=self.get_ext_filename(wide.name))
+                self.extensions = [*self.extensions, wide]
 
     def build_extension(self, extension: Any) -> None:
         msvc = self.compiler.compiler_type == "msvc"
-        extension.extra_compile_args = list(MSVC_FLAGS if msvc else GCC_FLAGS)
-        if ".avx2." in extension.name:
-            extension.extra_compile_args.append("/arch:AVX2" if msvc else "-mavx2")
+        extension.include_dirs = [np.get_include()]
+        extension.define_macros = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
+        extension.extra_compile_args = [
+            *(MSVC_FLAGS if msvc else GCC_FLAGS),
+            *(HUGE_PAGES if sys.platform == "linux" else NO_HUGE_PAGES),
+            *WIDE_FLAGS.get(extension.name.split(".")[-2], ([], []))[msvc],
+        ]
         super().build_extension(extension)
 
     def build_extensions(self) -> None:
         for extension in self.extensions:
             source = copy.copy(extension)
-            source.name = extension.name.replace(".avx2.", ".")
-            # A folder for each, so that the two builds of the loops share no file.
+            source.name = ".".join(
+                part for part in source.name.split(".") if part not in WIDE_FLAGS
+            )
+            # A folder for each, so that the builds of one module share no file.
             folder = os.path.join("build", "cython", extension.name)
             (translated,) = cythonize(  # type: ignore[no-untyped-call]
                 source, build_dir=folder, include_path=["src"], compiler_directives=DIRECTIVES

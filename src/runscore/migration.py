@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 _HOMES = {
+    "runscore.metrics.documents": "runscore.core.documents",
     "runscore.edges.monitoring.monitor": "runscore.monitoring.monitor",
     "runscore.edges.river": "runscore.integrations.river",
 }

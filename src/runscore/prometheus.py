@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from runscore.metrics.settings import checked
-from runscore.metrics.snapshot import Snapshot
+from runscore.core.settings import checked
+from runscore.core.snapshot import Snapshot
 from runscore.monitoring.alerts import STATES, Alert
 from runscore.reporting.series import LONGEST_TEXT, frozen, key_parts, series_of
 from runscore.support.extras import require_extra
@@ -17,7 +17,8 @@ from runscore.wrappers.wrapper import require_within
 if TYPE_CHECKING:
     from prometheus_client.core import Metric
 
-    from runscore import Accumulator, Monitor
+    from runscore.core.accumulator import Accumulator
+    from runscore.monitoring.monitor import Monitor
 
 __all__ = ["Collector"]
 
@@ -58,10 +59,10 @@ class Collector:
         self.namespace = _identifier(checked("namespace", namespace, str))
         self.max_groups = checked("max_groups", max_groups, int)
         require_within("max_groups", max_groups, 0, 1_000_000)
-        blueprint = frozen(source)[0]._blueprint
-        self._key_names = blueprint.key_names
+        blueprint = frozen(source)[0].blueprint
+        self._key_names = blueprint.schema.key_names
         self._label_names = [_identifier(name) for name in self._key_names or ["key"]]
-        own_labels = ["output"] * blueprint.per_output + ["side"] * blueprint.compares
+        own_labels = ["output"] * blueprint.schema.per_output + ["side"] * blueprint.schema.compares
         _require_distinct("labels", self._label_names + own_labels)
         # Series of several outputs appear only with the first row, so their names are checked too.
         _require_distinct("metrics", [self._name(key) for key in blueprint.view.members])
@@ -75,7 +76,7 @@ class Collector:
 
     def collect(self) -> Iterator[Metric]:
         accumulator, monitor_counts = frozen(self.source)
-        if accumulator._blueprint.grouped:
+        if accumulator.blueprint.schema.grouped:
             yield from self._groups(accumulator)
         else:
             yield from self._results(Snapshot.of(accumulator), [{}])
@@ -104,11 +105,13 @@ class Collector:
         labels = [*self._labels(own), dict.fromkeys(self._label_names, REMAINDER)]
         yield self._gauge("groups", "Groups seen.", len(keys))
         yield self._gauge("other_groups", f"Groups past the cap, shown as {REMAINDER}.", others)
-        if groups._blueprint.ordered:  # they cannot merge, so the remainder has only its rows
+        if groups.blueprint.ordered:  # they cannot merge, so the remainder has only its rows
             snapshot = Snapshot.of(groups)
             rows, *metrics = self._results(snapshot, labels[:-1])
             if others:
-                rows.add_sample(rows.name, labels[-1], int(snapshot.counts[len(own) :].sum()))
+                rows.add_sample(
+                    rows.name, labels[-1], int(snapshot.counts[snapshot.groups >= len(own)].sum())
+                )
             yield from (rows, *metrics)
             return
         if others:

@@ -18,13 +18,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
+from runscore.expressions.plan import MODEL_INPUTS
 from runscore.metrics.suite import Suite
 from runscore.storage import dumps, loads
 from runscore.wrappers.groups import GroupBy
 
 __all__ = ["check"]
 
+Columns = dict[str, NDArray[Any]]
 _ROWS = 80
 _FEWEST_ROWS = 10
 
@@ -36,73 +38,85 @@ def check(
     *,
     tolerance: float = 1e-9,
     seed: int = 0,
+    **inputs: ArrayLike,
 ) -> None:
     """Raise an `AssertionError` that names the first law that a metric, suite or wrapper breaks.
 
-    Only the settings of `metric` are used. Without `y_true` and `y_pred`, rows are drawn at random
-    from its domain. Results that took different routes must agree within `tolerance`, relative to
-    the greater of their size and 1/1000.
+    Only the settings of `metric` are used. Without `y_true`, `y_pred` and any other `inputs`, rows
+    are drawn at random from its domain. Results that took different routes must agree within
+    `tolerance`, relative to the greater of their size and 1/1000.
     """
     if not isinstance(metric, Accumulator):
         raise TypeError(f"check takes an accumulator, such as MAE(), not {metric!r:.80}")
     rng = np.random.default_rng(seed)
-    if y_true is None and y_pred is None:
-        y_true, y_pred = _draw_rows(metric, rng)
-    trial = _Trial(metric, _arguments(metric, y_true, y_pred, rng), rng, tolerance)
+    given = {"y_true": y_true, "y_pred": y_pred, **inputs}
+    rows = {name: np.array(value, float) for name, value in given.items() if value is not None}
+    trial = _Trial(metric, _arguments(metric, rows or _draw_rows(metric, rng), rng), rng, tolerance)
     for law in _LAWS:
         try:
             law(trial)
         except Exception as error:
             raise AssertionError(
-                f"{metric._spec} breaks the law that {law.__doc__}: {error}"
+                f"{metric.blueprint.spec} breaks the law that {law.__doc__}: {error}"
             ) from error
 
 
-def _draw_rows(metric: Accumulator, rng: np.random.Generator) -> tuple[Any, Any]:
+def _draw_rows(metric: Accumulator[Any], rng: np.random.Generator) -> Columns:
     """Rows of either sign, of several sizes, and whole numbers, that every member takes."""
-    n = 12 * _ROWS
-    columns = rng.normal(1, 2, (2, n)) * rng.choice([0.1, 1, 10], n)
+    names, n = metric.blueprint.schema.inputs, 12 * _ROWS
+    columns = rng.normal(1, 2, (len(names), n)) * rng.choice([0.1, 1, 10], n)
     columns[:, ::4] = columns[:, ::4].round()
-    columns = columns[:, _valid(metric, *columns)][:, :_ROWS]
+    columns = columns[:, _valid(metric, dict(zip(names, columns, strict=True)))][:, :_ROWS]
     if columns.shape[1] < _FEWEST_ROWS:
-        raise ValueError(f"{metric._spec} takes too few random rows: pass y_true and y_pred")
-    return tuple(columns)
+        raise ValueError(
+            f"{metric.blueprint.spec} takes too few random rows: pass {_listed(names)}"
+        )
+    return dict(zip(names, columns, strict=True))
 
 
-def _valid(metric: Accumulator, y: NDArray[Any], p: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which pairs of values lie in the domain of every member."""
+def _listed(names: tuple[str, ...]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def _valid(metric: Accumulator[Any], rows: Columns) -> NDArray[np.bool_]:
+    """Which values lie in the domain of every member."""
     members = {f"m{i}": member for i, member in enumerate(metric.members.values())}
-    groups = GroupBy(Suite(**members, on_invalid="skip"))
-    groups.update(y.ravel(), p.ravel(), key=np.arange(y.size))  # a skipped row makes no group
-    return np.isin(np.arange(y.size), list(groups)).reshape(y.shape)
+    groups: Any = GroupBy(Suite(**members, on_invalid="skip"))
+    places = np.arange(rows["y_true"].size)  # a skipped row makes no group
+    groups.update(**{name: column.ravel() for name, column in rows.items()}, key=places)
+    return np.isin(places, list(groups)).reshape(rows["y_true"].shape)
 
 
-def _arguments(
-    metric: Accumulator, y_true: Any, y_pred: Any, rng: np.random.Generator
-) -> dict[str, NDArray[Any]]:
+def _arguments(metric: Accumulator[Any], rows: Columns, rng: np.random.Generator) -> Columns:
     """Everything that `update` takes, with a value for each row."""
-    blueprint, y, p = metric._blueprint, np.array(y_true, float), np.array(y_pred, float)
-    if y.shape != p.shape or not y.ndim or len(y) < _FEWEST_ROWS:
-        raise ValueError(f"y_true and y_pred must have one shape, of {_FEWEST_ROWS} rows or more")
-    if blueprint.per_output and y.ndim == 1:
-        y, p = (np.stack([column, column[::-1]], axis=1) for column in (y, p))
-    n = len(y)
-    arguments = {"y_true": y, "y_pred": p, "w": rng.uniform(0.5, 2, n)}
-    if blueprint.compares:
-        arguments["y_pred_b"] = _rival(metric, y, p)
-    if blueprint.timed:  # out of order, over seconds, hours and months
+    schema, (shape, *others) = metric.blueprint.schema, {each.shape for each in rows.values()}
+    if others or set(rows) != set(schema.inputs) or not shape or shape[0] < _FEWEST_ROWS:
+        raise ValueError(
+            f"{_listed(schema.inputs)} must have one shape, of {_FEWEST_ROWS} rows or more"
+        )
+    if schema.per_output and len(shape) == 1:
+        rows = {name: np.stack([each, each[::-1]], axis=1) for name, each in rows.items()}
+    n, models = shape[0], [rows, _rival(metric, rows)]
+    arguments: dict[str, Any] = {
+        value.name: models[bool(value.model)][value.input] for value in schema.values
+    }
+    arguments["w"] = rng.uniform(0.5, 2, n)
+    if schema.timed:  # out of order, over seconds, hours and months
         arguments["t"] = 1.7e9 - np.round(10 ** rng.uniform(0, 7, n))
-    if blueprint.grouped:
-        arguments["key"] = rng.integers(3, size=(len(blueprint.key_names or "a"), n)).T
-    if blueprint.has_blocks:  # named, since unnamed blocks depend on how the rows were merged
+    if schema.grouped:
+        arguments["key"] = rng.integers(3, size=(len(schema.key_names or "a"), n)).T
+    if schema.has_blocks:  # named, since unnamed blocks depend on how the rows were merged
         arguments["block"] = rng.integers(12, size=n)
     return arguments
 
 
-def _rival(metric: Accumulator, y: NDArray[Any], p: NDArray[Any]) -> NDArray[Any]:
-    """A second model's predictions: halfway to the target, where that is in the domain."""
-    halfway = (y + p) / 2
-    return np.where(_valid(metric, y, halfway), halfway, p)
+def _rival(metric: Accumulator[Any], rows: Columns) -> Columns:
+    """A second model: halfway to the target, where that is in the domain."""
+    halfway = rows | {
+        name: (rows["y_true"] + rows[name]) / 2 for name in rows.keys() & MODEL_INPUTS
+    }
+    is_valid = _valid(metric, halfway)
+    return {name: np.where(is_valid, halfway[name], rows[name]) for name in rows}
 
 
 @dataclass
@@ -122,8 +136,7 @@ class _Trial:
         if "key" in arguments:
             parts = tuple(arguments["key"].T)
             arguments["key"] = parts if len(parts) > 1 else parts[0]
-        columns = [arguments.pop(name) for name in list(arguments) if name.startswith("y_")]
-        accumulator.update(*columns, **arguments)
+        accumulator.update(**arguments)
         return accumulator
 
     def of(self, rows: Any = slice(None), **changes: Any) -> Any:
@@ -190,7 +203,7 @@ def _merging(trial: _Trial) -> None:
     """any tree of merges gives the result of one stream"""
     for _ in range(3):
         parts = [trial.of(piece) for piece in trial.pieces()]
-        if not trial.metric._blueprint.ordered:
+        if not trial.metric.blueprint.ordered:
             trial.rng.shuffle(parts)
         while len(parts) > 1:
             at = trial.rng.integers(len(parts) - 1)

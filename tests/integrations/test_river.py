@@ -39,7 +39,7 @@ ADAPTABLE = [
 ]
 
 
-@pytest.fixture(params=ADAPTABLE, ids=lambda each: str(each._spec))
+@pytest.fixture(params=ADAPTABLE, ids=lambda each: str(each.blueprint.spec))
 def metric(request):
     return rs.to_river(request.param.fresh())
 

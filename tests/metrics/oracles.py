@@ -43,7 +43,7 @@ CORE = (rs.MAE, rs.MBE, rs.MSE, rs.RMSE, rs.R2, rs.AdjustedR2)
 
 
 def name_of(accumulator):
-    return repr(accumulator._spec)
+    return repr(accumulator.blueprint.spec)
 
 
 def real(x):
@@ -203,7 +203,7 @@ ORACLES = {
     rs.MBE: lambda m, d: (d.mbe, d.mae),
     rs.MSE: lambda m, d: relative(d.mse),
     rs.RMSE: lambda m, d: relative(mp.sqrt(d.mse)),
-    rs.R2: lambda m, d: explained(d.mse, d.var_y, m.force_finite),
+    rs.R2: lambda m, d: explained(d.mse, d.var_y, m.force_finite and d.n > 1),
     rs.AdjustedR2: adjusted,
     rs.ExplainedVariance: lambda m, d: explained(d.var_e, d.var_y, m.force_finite),
     rs.ResidualStd: lambda m, d: relative(mp.sqrt(over(d.var_e * d.n, max(0, d.n - m.ddof)))),
@@ -241,6 +241,7 @@ ORACLES = {
     rs.CalibrationSlope: lambda m, d: (over(d.cov, d.var_p), mp.sqrt(over(d.var_y, d.var_p))),
     rs.Count: lambda m, d: (d.n, 0),
     rs.MeanTarget: lambda m, d: (d.mean_y, d.size_y),
+    rs.ZeroTargets: lambda m, d: (real(d.average(int(not y) for y in d.y)),) * 2,
     rs.MeanPrediction: lambda m, d: (d.mean_p, d.size_p),
 }
 

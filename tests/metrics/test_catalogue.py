@@ -198,7 +198,7 @@ def test_the_table_in_the_docs():
     for metric in EVERY_KIND:
         name = type(metric).__name__
         call, _, domain, better, accuracy, in_sklearn, in_river = rows[name]
-        settings = [key for key, _ in metric._spec.settings if key != "on_invalid"]
+        settings = [key for key, _ in metric.blueprint.spec.settings if key != "on_invalid"]
         assert re.findall(r"[( ](\w+)", call) == settings
         words = {None: "", "lower": "lower", "higher": "higher", 0: "near 0", 1: "near 1"}
         assert better == words[metric.better]

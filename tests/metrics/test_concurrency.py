@@ -37,13 +37,13 @@ def eager_switching():
 @pytest.mark.parametrize("template", SHARED.values(), ids=SHARED)
 def test_eight_writers_lose_no_row_and_a_reader_sees_only_whole_calls(template):
     """Each batch has errors of 1 and 3 in equal numbers, and each lone row one of 2."""
-    shared, blueprint = template.fresh(), template._blueprint
+    shared, blueprint = template.fresh(), template.blueprint
     sizes = [2, 50, 20_000, 4] * 3
 
     def write(writer):
         for turn, n in enumerate(sizes):
-            more = {"t": START + 200 * turn} if blueprint.timed else {}
-            more |= {"key": writer * turn} if blueprint.grouped else {}
+            more = {"t": START + 200 * turn} if blueprint.schema.timed else {}
+            more |= {"key": writer * turn} if blueprint.schema.grouped else {}
             errors, shard = np.tile([[1.0], [3.0]], (n // 2, 1)), template.fresh()
             shared.update(errors, np.zeros((n, 1)), **more)
             shared.update(2.0, 0.0, **more)
@@ -125,9 +125,10 @@ def test_ctrl_c_at_any_line_leaves_all_of_a_batch_or_none(name):
     states, outcomes = [rs.dumps(start), rs.dumps(feed(start.copy(), rows))], set()
     for line in itertools.count():
         accumulator = start.copy()
-        if not interrupted(lambda each=accumulator: feed(each, rows), line):
-            break
+        was_interrupted = interrupted(lambda each=accumulator: feed(each, rows), line)
         outcomes.add(states.index(rs.dumps(accumulator)))
+        if not was_interrupted:
+            break
     assert outcomes == {0, 1}
 
 

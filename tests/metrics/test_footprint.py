@@ -15,6 +15,7 @@ import pyarrow as pa
 import pytest
 
 import runscore as rs
+from runscore.core.engine import state_of
 
 ROWS = 5_000_000
 
@@ -45,7 +46,7 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before})
 
 
 DIGESTS = """
-import hashlib, sys
+import hashlib, pathlib, sys
 from datetime import timedelta
 import numpy as np
 import runscore as rs
@@ -69,7 +70,7 @@ for template, columns, more in [
     accumulator = rs.loads(rs.dumps(template).replace('"raise"', '"skip"'))
     accumulator.update(*columns, **more)
     print(hashlib.sha256(rs.dumps(accumulator).encode()).hexdigest())
-print("avx2" if "avx2" in sys.modules["runscore.statistics.loops"].__file__ else "baseline")
+print(pathlib.Path(sys.modules["runscore.kernels.loops"].__file__).parent.name)
 """
 
 
@@ -82,12 +83,15 @@ def test_the_number_of_cores_changes_no_bit(one_thread):
     assert output_of(DIGESTS, RUNSCORE_THREADS="4") == one_thread
 
 
-def test_the_instruction_set_changes_no_bit(one_thread):
-    if one_thread[-1] == "baseline":
+@pytest.mark.parametrize(
+    ("build", "features"),
+    [("avx2", "AVX512_SKX X86_V4"), ("kernels", "AVX2 X86_V3 AVX512_SKX X86_V4")],
+)
+def test_the_instruction_set_changes_no_bit(one_thread, build, features):
+    if one_thread[-1] == "kernels":
         pytest.skip("needs AVX2")
-    # NumPy's name for the feature depends on its version; it only warns of the other.
-    baseline = output_of(DIGESTS, NPY_DISABLE_CPU_FEATURES="AVX2 X86_V3")
-    assert baseline == [*one_thread[:-1], "baseline"]
+    # NumPy's names for the features depend on its version; it only warns of the others.
+    assert output_of(DIGESTS, NPY_DISABLE_CPU_FEATURES=features) == [*one_thread[:-1], build]
 
 
 def test_a_bad_number_of_threads_is_named():
@@ -135,6 +139,7 @@ def test_a_batch_takes_under_16_megabytes_extra(make):
     assert suite.count > 0.99 * ROWS
 
 
-@pytest.mark.parametrize("accumulator", [rs.MedianAE(), rs.Rolling(rs.MedianAE(), 3)], ids=repr)
-def test_the_cycle_collector_cannot_free_a_layout_before_its_sketches(accumulator):
-    assert not gc.is_tracked(accumulator._store)
+def test_the_cycle_collector_cannot_free_a_kernel_before_its_sketches():
+    table = state_of(rs.MedianAE()).store
+    assert not gc.is_tracked(table)
+    assert not gc.is_tracked(table.scratch)

@@ -196,9 +196,9 @@ def test_repr_starts_with_a_call_that_makes_the_same_accumulator(template):
     [
         (rs.AdjustedR2, "n_features on_invalid"),
         (rs.Suite, "metrics on_invalid named"),
-        (rs.TimeRolling, "metric period buckets on_invalid"),
-        (rs.MAE().update, "y_true y_pred y_pred_b w t key block"),
-        (rs.Compare(rs.MAE()).update, "y_true y_pred_a y_pred_b w block"),
+        (rs.TimeRolling, "metric period buckets on_invalid max_ahead"),
+        (rs.MAE().update, "y_true y_pred w t key block inputs"),
+        (rs.MAE(), "columns sample_weight arguments"),
         (rs.MAE().result, ""),
         (rs.GroupBy(rs.MAE()).result_of, "key"),
     ],
@@ -213,7 +213,7 @@ def test_help_describes_everything_public(template):
     page = pydoc.render_doc(kind, renderer=pydoc.plaintext)
     assert kind.__doc__.splitlines()[0] in page
     assert "Take one row or a batch" in page
-    settings = {"on_invalid", *inspect.signature(kind).parameters}
+    settings = {"on_invalid", "blueprint", *inspect.signature(kind).parameters}
     for name in set(dir(kind)) - settings:
         assert name.startswith("_") or inspect.getdoc(getattr(kind, name)), name
 

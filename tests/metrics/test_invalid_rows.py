@@ -65,7 +65,7 @@ def test_a_refused_call_changes_nothing(template):
 
 @pytest.mark.parametrize(
     ("template", "arguments"),
-    [(rs.Suite(), {}), (rs.GroupBy(rs.TimeRolling(rs.MAE(), HOUR)), {"key": "new", "t": 2e9})],
+    [(rs.Suite(), {}), (rs.GroupBy(rs.TimeRolling(rs.MAE(), HOUR)), {"key": "new", "t": 1.75e9})],
     ids=["flat", "wrapped"],
 )
 def test_the_last_of_ten_million_rows_is_refused_in_time(template, arguments):
@@ -128,7 +128,11 @@ def test_skipped_is_for_life_and_on_the_outermost_accumulator():
         (rs.MAE(), {"t": 0}, "takes no t="),
         (rs.MAE(), {"key": None}, "takes no key="),
         (rs.MAE(), {"block": 1}, "takes no block="),
-        (rs.MAE(), {"y_pred_b": 1}, "pass weights by name"),
+        (
+            rs.MAE(),
+            {"y_pred_b": 1},
+            "takes no y_pred_b=: its arguments are y_true, y_pred, and perhaps w=",
+        ),
         (rs.Decayed(rs.MAE(), 5), {"t": 0}, "takes no t="),
         (rs.Decayed(rs.MAE(), HOUR), {}, "needs t="),
         (rs.GroupBy(rs.MAE()), {}, "needs key="),
@@ -178,13 +182,9 @@ def test_one_row_past_a_limit_changes_nothing():
     assert groups.result() == {"a": 1}
 
 
-def test_the_default_limit_on_groups_follows_the_size_of_a_group():
-    groups = rs.GroupBy(rs.Rolling(rs.Suite(), 10**6))
-    with pytest.raises(ValueError, match=r"max_groups=\d\d "):
-        groups.update(np.ones(100), np.ones(100), key=np.arange(100))
-
-
-@pytest.mark.parametrize("name", [n for n, each in NESTINGS.items() if each._blueprint.per_output])
+@pytest.mark.parametrize(
+    "name", [n for n, each in NESTINGS.items() if each.blueprint.schema.per_output]
+)
 def test_another_number_of_outputs_changes_nothing(name):
     accumulator, rows = filled(NESTINGS[name]), tempting_rows(NESTINGS[name], 3)
     rows |= {name: np.ones((3, 4)) for name in rows if name.startswith("y_")}

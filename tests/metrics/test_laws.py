@@ -60,9 +60,9 @@ def test_keys_of_several_parts():
 
 @pytest.mark.parametrize("metric", METRICS, ids=name_of)
 def test_only_extremes_and_counts_are_refused_decay(metric):
-    if isinstance(metric, UNFADING) or metric._spec in (
-        rs.NRMSE(by="range")._spec,
-        rs.ResidualStd(ddof=1)._spec,
+    if isinstance(metric, UNFADING) or metric.blueprint.spec in (
+        rs.NRMSE(by="range").blueprint.spec,
+        rs.ResidualStd(ddof=1).blueprint.spec,
     ):
         with pytest.raises(ValueError, match="Decayed cannot hold"):
             rs.Decayed(metric, 2)

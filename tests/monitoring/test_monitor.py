@@ -409,7 +409,7 @@ def test_a_row_is_logged_even_if_the_alerts_cannot_have_their_thread(wall, monke
         raise RuntimeError("can't start new thread")
 
     monitor = rs.Monitor(rs.MAE(), HOUR, alerts=[rs.Alert("mae>8")])
-    monitor._make_locks()  # as in the child of a fork
+    monitor.make_locks()  # as in the child of a fork
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "start", refuse)
         pair(monitor, 1, 9.0)

@@ -123,7 +123,7 @@ def test_copies_share_nothing(duplicate):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        ("version", 2, "upgrade runscore"),
+        ("version", 3, "upgrade runscore"),
         ("monitor.clock", "sun", "clock must be"),
         ("monitor.max_pending", 0, "max_pending must be"),
         ("monitor.max_pending", 1, "more rows than max_pending"),

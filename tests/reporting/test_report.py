@@ -29,12 +29,12 @@ def page(tmp_path):
 
 def fed(template, errors, **arguments):
     """A copy that has seen the errors. A second model, or a second output, has them doubled."""
-    accumulator, blueprint = template.fresh(), template._blueprint
+    accumulator, blueprint = template.fresh(), template.blueprint
     errors, rows = np.asarray(errors, float), np.arange(len(errors))
-    errors = np.c_[errors, 2 * errors] if blueprint.per_output else errors
-    usual = {"t": rows * 60} if blueprint.timed else {}
-    usual |= {"key": rows % 3} if blueprint.grouped else {}
-    models = [-errors, -2 * errors] if blueprint.compares else [-errors]
+    errors = np.c_[errors, 2 * errors] if blueprint.schema.per_output else errors
+    usual = {"t": rows * 60} if blueprint.schema.timed else {}
+    usual |= {"key": rows % 3} if blueprint.schema.grouped else {}
+    models = [-errors, -2 * errors] if blueprint.schema.compares else [-errors]
     accumulator.update(np.zeros_like(errors), *models, **usual | arguments)
     return accumulator
 

@@ -120,8 +120,8 @@ def test_deep_nesting_says_so(depth, opening, closing):
 
 
 def test_a_newer_file_says_so():
-    with pytest.raises(rs.StateError, match=r"format version 2, newer .* upgrade"):
-        rs.loads('{"format": "runscore", "version": 2, "anything": "else"}')
+    with pytest.raises(rs.StateError, match=r"format version 3, newer .* upgrade"):
+        rs.loads('{"format": "runscore", "version": 3, "anything": "else"}')
     with pytest.raises(rs.StateError, match="unknown kind 'Novel': upgrade"):
         rs.loads(rs.dumps(rs.MAE()).replace("MAE", "Novel"))
 
@@ -169,8 +169,10 @@ def test_an_inconsistent_file_says_how(name, path, value, message):
 
 def test_a_short_file_cannot_ask_for_much_work():
     text = rs.dumps(rs.Compare(rs.PerOutput(rs.Suite(rs.KGE(), rs.Concordance()), "variance")))
-    with pytest.raises(rs.StateError, match="9999 outputs are more than the limit"):
-        rs.loads(text.replace('"outputs":0', '"outputs":9999'))
+    with pytest.raises(rs.StateError, match="'outputs' must be a whole number from 0 to 10000"):
+        rs.loads(text.replace('"outputs":0', '"outputs":99999'))
+    with pytest.raises(rs.StateError, match="'lengths' must be a list of 1 numbers"):
+        rs.loads(text.replace('"outputs":0', '"outputs":9999').replace("[0]", "[0,0]"))
 
 
 def test_dumps_takes_only_accumulators():

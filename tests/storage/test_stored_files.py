@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import runscore as rs
+from runscore.core.documents import VERSION
 from runscore.metrics.catalogue import CATALOGUE
-from runscore.metrics.documents import VERSION
 from tests.nestings import HOUR, NESTINGS, START, feed, skipping
 
 STORED = Path(__file__).parent / "stored"
@@ -23,15 +23,17 @@ KEYS = [7, "7", True, None, 0.5, date(2024, 7, 4), NOON, NOON.replace(tzinfo=UTC
 
 def rows(accumulator, first, last):
     """Rows made without a random generator, so that they are the same in every release."""
-    i, blueprint = np.arange(first, last), accumulator._blueprint
-    cells = np.column_stack([i, i + 3]) if blueprint.per_output else i
+    i, blueprint = np.arange(first, last), accumulator.blueprint
+    cells = np.column_stack([i, i + 3]) if blueprint.schema.per_output else i
     y = 5 + cells * 7 % 11 / 3
     made = {"y_true": y, "y_pred": y + cells * 5 % 7 / 3 - 1.1, "w": i % 6 - 0.7}
-    made |= {"y_pred_b": y + cells % 3} if blueprint.compares else {}
-    made |= {"t": START + 400 * (i + i % 3)} if blueprint.timed else {}
-    made |= {"block": i % 5} if blueprint.has_blocks and blueprint.timed else {}
-    keys = KEYS[:3] if blueprint.key_names or blueprint.timed else KEYS
-    return made | ({"key": [keys[each % len(keys)] for each in i]} if blueprint.grouped else {})
+    made |= {"y_pred_b": y + cells % 3} if blueprint.schema.compares else {}
+    made |= {"t": START + 400 * (i + i % 3)} if blueprint.schema.timed else {}
+    made |= {"block": i % 5} if blueprint.schema.has_blocks and blueprint.schema.timed else {}
+    keys = KEYS[:3] if blueprint.schema.key_names or blueprint.schema.timed else KEYS
+    return made | (
+        {"key": [keys[each % len(keys)] for each in i]} if blueprint.schema.grouped else {}
+    )
 
 
 def results(accumulator):
@@ -87,7 +89,7 @@ def write_files():
         rs.TimeRolling(rs.Compare(rs.MAE()), HOUR),
     ]
     templates = NESTINGS | metrics | {"catalogue": rs.Suite(*metrics.values())}
-    templates |= {repr(each._spec): each for each in variants}
+    templates |= {repr(each.blueprint.spec): each for each in variants}
     states = {name: feed(skipping(each), rows(each, 0, 24)) for name, each in templates.items()}
     folder = STORED / f"format-{VERSION}"
     folder.mkdir(parents=True)

@@ -9,7 +9,7 @@ import pytest
 import runscore as rs
 from tests.nestings import HOUR, NESTINGS, assert_same_results, feed, filled, pick, rows_for
 
-UNGROUPED = {name: each for name, each in NESTINGS.items() if not each._blueprint.grouped}
+UNGROUPED = {name: each for name, each in NESTINGS.items() if not each.blueprint.schema.grouped}
 UNORDERED = ["suite", "outputs", "time_rolling", "decayed_time", "timeline"]
 
 
@@ -210,7 +210,7 @@ def test_a_subclass_that_skips_the_constructor_gets_an_error():
         def __init__(self):
             pass
 
-    with pytest.raises(AttributeError):
+    with pytest.raises(TypeError, match="__init__ was not called"):
         Unbuilt().result_of("a")
 
 

@@ -122,6 +122,7 @@ NOT_SMOOTH = {"MaxError", "ErrorQuantile", "MedianAE", "Count"}
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_every_metric_has_bounds_in_its_range_or_none(name):
     metric, (y, a, b) = CATALOGUE[name](**SETTINGS.get(name, {})), sample(500)
+    y = y * (np.arange(500) % 7 > 0) if name == "ZeroTargets" else y
     estimate, compared = rs.WithInterval(metric)(y, a), rs.Compare(metric)(y, a, b)
     assert_same((estimate.value, compared.a, compared.b), (*[metric(y, a)] * 2, metric(y, b)))
     if name in NOT_SMOOTH:

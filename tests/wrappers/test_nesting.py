@@ -34,14 +34,14 @@ def test_weights_pass_through_every_nesting():
         accumulator = rs.MAE()
         for wrap in filter(None, reversed(wrappers)):
             accumulator = wrap(accumulator)
-        blueprint = accumulator._blueprint
-        more = {"t": 0} if blueprint.timed else {}
-        more |= {"key": 0} if blueprint.grouped else {}
-        models, by_row = 1 + blueprint.compares, accumulator.fresh()
+        blueprint = accumulator.blueprint
+        more = {"t": 0} if blueprint.schema.timed else {}
+        more |= {"key": 0} if blueprint.schema.grouped else {}
+        models, by_row = 1 + blueprint.schema.compares, accumulator.fresh()
         accumulator.update([[2], [6]], *[[[0], [0]]] * models, w=[3, 1], **more)
         by_row.update(2.0, *[0.0] * models, w=3.0, **more)
         by_row.update(6.0, *[0.0] * models, w=1.0, **more)
-        name = "mae" + ".a" * blueprint.compares + ".0" * blueprint.per_output
+        name = "mae" + ".a" * blueprint.schema.compares + ".0" * blueprint.schema.per_output
         for each in accumulator, by_row:
             assert (each.to_columns()[name].tolist(), each.count) == ([3], 2), each
 

@@ -82,9 +82,9 @@ def test_shapes(y, p, message):
         rs.PerOutput(rs.MAE())(y, p)
 
 
-def test_the_limit_on_outputs_falls_with_the_number_of_metrics():
-    with pytest.raises(ValueError, match=r"more than the limit of .* for these metrics"):
-        rs.PerOutput(rs.Suite())(np.ones(10_000), np.ones(10_000))
+def test_any_suite_takes_ten_thousand_outputs():
+    result = rs.PerOutput(rs.Suite())(np.arange(10_000), np.zeros(10_000))
+    assert result["mae"].tolist() == list(range(10_000))
 
 
 def test_the_first_row_settles_the_number_of_outputs_until_a_reset():

@@ -123,7 +123,7 @@ class Machine(RuleBasedStateMachine):
         self.shards = [Shard(self.template), Shard(self.template)]
 
     def update(self, shard, y, p, w, t, key):
-        more = {"t": t} if self.template._blueprint.timed else {}
+        more = {"t": t} if self.template.blueprint.schema.timed else {}
         shard.accumulator.update(y, p, w=w, **more, **({"key": key} if self.grouped else {}))
 
     @rule(i=shards, batch=st.lists(rows, min_size=1, max_size=12), by_row=st.booleans())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import runscore as rs
-from runscore.metrics.view import split
+from runscore.core.view import split
 from tests.nestings import NESTINGS, assert_same_results, feed, filled, pick, rows_for, skipping
 
 TRACEABLE = {name: each for name, each in NESTINGS.items() if "timeline" not in name}

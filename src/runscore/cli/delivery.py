@@ -17,7 +17,7 @@ from runscore.cli.options import FILE
 from runscore.cli.output import print_results
 from runscore.cli.saved import State, results_of
 from runscore.cli.streams import flush_output
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
 from runscore.rules.checking import Failure, check
 from runscore.rules.syntax import Rule
 from runscore.storage import save

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 import runscore as rs
-from runscore.metrics.view import Readings
+from runscore.core.view import Readings
 
 SHARDS = 4
 FEATURES = 6

@@ -7,7 +7,7 @@ import click
 
 from runscore.cli.options import Parsed
 from runscore.cli.saved import results_of
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
 from runscore.rules.checking import Failure
 from runscore.rules.syntax import Rule, parse
 from runscore.storage import load

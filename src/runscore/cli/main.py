@@ -1,6 +1,7 @@
 """The `runscore` command: finds its subcommands, and starts and ends each in the same way."""
 
 import signal
+import sys
 from collections import Counter
 from importlib import import_module
 from typing import Any
@@ -78,8 +79,18 @@ def _describe(error: Exception) -> str:
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="runscore")
-def main() -> None:
+@click.option(
+    "--import",
+    "modules",
+    metavar="MODULE",
+    multiple=True,
+    help="Load your own metrics from this Python module, perhaps in this folder. Repeatable.",
+)
+def main(modules: tuple[str, ...]) -> None:
     """Exact regression metrics for files and streams, with state that can be saved and merged.
 
     Exit status: 0 done, 1 bad input, 2 bad usage, 3 a requirement failed.
     """
+    for module in modules:
+        sys.path.append("")  # last, so that no file here can stand in for a library
+        import_module(module)

@@ -9,12 +9,21 @@ from typing import Any
 
 import click
 
+from runscore.core.settings import KINDS
 from runscore.metrics.catalogue import CATALOGUE
 from runscore.metrics.metric import Metric, default_key
 from runscore.metrics.suite import Suite
 
-_KINDS = {default_key(kind): kind for kind in CATALOGUE.values()}
 _ITEM = re.compile(r"(?:(?P<key>[^:=]+)=)?(?P<name>[^:]*)(?::(?P<settings>.*))?", re.DOTALL)
+
+
+def _kinds() -> dict[str, type[Metric]]:
+    """The catalogue, and the metrics that `--import` has defined. Those may replace its names."""
+    context = click.get_current_context(silent=True)
+    modules = context.find_root().params.get("modules", ()) if context else ()
+    own = [k for k in KINDS.values() if issubclass(k, Metric) and k.__module__ in modules]
+    public = [kind for kind in [*CATALOGUE.values(), *own] if not kind.__name__.startswith("_")]
+    return {default_key(kind): kind for kind in public}
 
 
 def parse_metrics(text: str) -> Suite:
@@ -54,10 +63,10 @@ def _parse_item(item: str) -> tuple[str | None, list[str], Metric]:
 
 
 def _kind_called(name: str) -> type[Metric]:
-    for key, kind in _KINDS.items():
+    for key, kind in _kinds().items():
         if name.lower() in (key, kind.__name__.lower()):
             return kind
-    near = get_close_matches(name[:80].lower(), _KINDS)
+    near = get_close_matches(name[:80].lower(), _kinds())
     advice = f"did you mean {' or '.join(near)}?" if near else "`runscore metrics` lists them"
     raise ValueError(f"there is no metric {name!r:.80}: {advice}")
 
@@ -90,8 +99,8 @@ def metrics(as_json: bool) -> None:
     KEY= before a metric names its result: p99=error_quantile:0.99.
     """
     summaries = {
-        usage(kind): " ".join((inspect.getdoc(kind) or "").partition("\n\n")[0].split())
-        for kind in _KINDS.values()
+        usage(kind): " ".join((kind.__doc__ or "").partition("\n\n")[0].split())
+        for kind in _kinds().values()
     }
     if as_json:
         click.echo(json.dumps(summaries))

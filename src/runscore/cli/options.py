@@ -37,6 +37,16 @@ def _one_suite(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...
     return Parsed("list", parse_metrics).convert(",".join(lists), param, ctx)
 
 
+def inputs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> object:
+    """An input that comes several times names a column for each output or model."""
+    columns: dict[str, list[str]] = {}
+    for name, sign, named in (pair.partition("=") for pair in pairs):
+        if not (sign and named):
+            raise click.BadParameter(printable(f"write it as INPUT=COL, not {name!r:.80}"))
+        columns.setdefault(name, []).append(named)
+    return columns
+
+
 by = column("--by", multiple=True, help="Give a result for each value of this column. Repeatable.")
 metrics = click.option(
     "--metrics",

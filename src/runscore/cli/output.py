@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import click
 
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
 from runscore.rules.tables import overall
 from runscore.support.text import inert, printable
 
@@ -106,13 +106,13 @@ def _draw(names: list[str], rows: list[dict[str, str]], left: set[str], caption:
 
 def _total(accumulator: Accumulator) -> Accumulator | None:
     """All the rows in one result, where that has a meaning."""
-    blueprint = accumulator._blueprint
-    return None if blueprint.grouped and blueprint.ordered else overall(accumulator)
+    blueprint = accumulator.blueprint
+    return None if blueprint.schema.grouped and blueprint.ordered else overall(accumulator)
 
 
 def _columns(accumulator: Accumulator) -> Columns:
     """`to_columns` in Python's own types, with times in the timeline's zone."""
-    columns, bucket_start = accumulator.to_columns(), accumulator._blueprint.bucket_start
+    columns, bucket_start = accumulator.to_columns(), accumulator.blueprint.bucket_start
     if bucket_start is None:
         return {name: column.tolist() for name, column in columns.items()}
     labels = columns["time"].astype("int64").tolist()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypeAlias
 
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
 
 if TYPE_CHECKING:
     from runscore.monitoring.monitor import Monitor

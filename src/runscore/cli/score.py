@@ -9,16 +9,20 @@ from typing import Any
 
 import click
 
-import runscore as rs
 from runscore.cli import options
 from runscore.cli.delivery import Delivery, refuse_overwriting, with_delivery
 from runscore.cli.notation import with_notation
+from runscore.core.accumulator import Accumulator
+from runscore.inference.intervals import Compare, WithInterval
+from runscore.metrics.suite import Suite
 from runscore.sources.columns import Columns
 from runscore.sources.job import Job
 from runscore.sources.notation import Notation
 from runscore.sources.paths import list_files
 from runscore.support.extras import require_extra
-from runscore.wrappers.timeline import Every
+from runscore.wrappers.groups import GroupBy
+from runscore.wrappers.outputs import PerOutput
+from runscore.wrappers.timeline import Every, Timeline
 
 
 @click.command()
@@ -34,6 +38,14 @@ from runscore.wrappers.timeline import Every
     multiple=True,
     default=["y_pred"],
     help="The predictions: one for each --y-true, or two for one to compare two models.",
+)
+@click.option(
+    "--column",
+    "inputs",
+    metavar="INPUT=COL",
+    multiple=True,
+    callback=options.inputs,
+    help="The column of a further input that a metric uses, such as price=unit_price. Repeatable.",
 )
 @options.column("--weight", help="The rows' weights.")
 @options.metrics
@@ -54,8 +66,9 @@ def score(
     files: tuple[str, ...],
     y_true: tuple[str, ...],
     y_pred: tuple[str, ...],
+    inputs: dict[str, list[str]],
     weight: str | None,
-    suite: rs.Suite,
+    suite: Suite,
     by: tuple[str, ...],
     time: str | None,
     every: Every | None,
@@ -81,27 +94,31 @@ def score(
     if block and not (interval or compares):
         raise click.UsageError("--block needs --interval, or two models to compare")
 
-    template: rs.Accumulator = rs.Suite(suite, on_invalid="skip" if skip_invalid else "raise")
+    template: Accumulator[Any] = Suite(suite, on_invalid="skip" if skip_invalid else "raise")
     if len(y_true) > 1:
-        template = rs.PerOutput(template)
+        template = PerOutput(template)
     if compares:
-        template = rs.Compare(template)
+        template = Compare(template)
     elif interval:
-        template = rs.WithInterval(template)
+        template = WithInterval(template)
     if every:
-        template = rs.Timeline(template, every, tz or "UTC")
+        template = Timeline(template, every, tz or "UTC")
     if by:
-        template = rs.GroupBy(template, by)
+        template = GroupBy(template, by)
+    wanted = template.blueprint.schema.inputs
+    if unknown := [name for name in inputs if name not in wanted or name.startswith("y_")]:
+        others = ", ".join(name for name in wanted if not name.startswith("y_")) or "none"
+        raise click.UsageError(f"--column names {unknown[0]!r}, but these metrics use {others}")
+    roles = {"y_true": y_true, "w": weight, "t": time, "key": by, "block": block}
+    roles |= {"y_pred": y_pred} if "y_pred" in wanted else {}
     delivery.rehearse(template)
 
     score_files = require_extra("runscore.sources.files", "files").score_files
-    inputs = list_files(files)
-    refuse_overwriting(inputs, delivery.save, delivery.report)
-    columns = Columns.named(
-        template._blueprint, y_true, y_pred, w=weight, t=time, key=by, block=block
-    )
+    paths = list_files(files)
+    refuse_overwriting(paths, delivery.save, delivery.report)
+    columns = Columns.named(template.blueprint, **roles, **inputs)
     with _progress_bar() as progress:
-        accumulator = score_files(inputs, Job(template, columns, Notation(**notation)), progress)
+        accumulator = score_files(paths, Job(template, columns, Notation(**notation)), progress)
     delivery.deliver(accumulator)
 
 

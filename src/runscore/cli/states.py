@@ -10,11 +10,11 @@ import click
 from runscore.cli import options
 from runscore.cli.delivery import Delivery, refuse_overwriting, with_delivery
 from runscore.cli.saved import results_of
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
 from runscore.rules.tables import timeline_in
 from runscore.sources.keys import join_spellings
 from runscore.sources.paths import STANDARD_INPUT, list_files
-from runscore.storage import load, loads
+from runscore.storage import load, load_content
 from runscore.wrappers.groups import GroupBy
 from runscore.wrappers.timeline import Every, Timeline
 
@@ -63,7 +63,7 @@ def _merge(files: list[str], by: tuple[str, ...], every: Every | None, delivery:
 
 
 def _load(file: str) -> Any:
-    return loads(sys.stdin.buffer.read()) if file == STANDARD_INPUT else load(file)
+    return load_content(sys.stdin.buffer.read()) if file == STANDARD_INPUT else load(file)
 
 
 def _regrouped(state: Accumulator, by: tuple[str, ...]) -> Accumulator:

@@ -15,6 +15,7 @@ from runscore.cli.durations import parse_duration
 from runscore.cli.gates import RULE, exit_if_failed, load_baseline
 from runscore.cli.options import DURATION, FILE, Parsed
 from runscore.rules.syntax import Rule
+from runscore.wrappers.windows import USUAL_AHEAD
 
 
 def _parse_window(text: str) -> int | timedelta:
@@ -47,6 +48,11 @@ def _choice(name: str, *values: str, help: str) -> Callable[[Any], Any]:
 @options.every
 @options.tz
 @_option("--max-wait", type=DURATION, default="1d", help="How long a row waits for its other half.")
+@_option(
+    "--max-ahead",
+    type=DURATION,
+    help="How far past the real time a replay's --window may go. Default: 1d.",
+)
 @_option("--max-pending", default=1_000_000, help="How many rows may wait at once.")
 @_choice("--clock", "wall", "event", help="Follow the real time, or for a replay the latest row's.")
 @_choice("--count-at", "label", "prediction", help="Whose time a pair counts at.")
@@ -142,10 +148,13 @@ def _accumulator(
     tz: str | None,
     by: Any,
     max_groups: int | None,
+    max_ahead: timedelta | None,
     **_: Any,
 ) -> rs.Accumulator:
     if window is not None and every:
         raise ValueError("give either --window or --every")
+    if max_ahead and not isinstance(window, timedelta):
+        raise ValueError("--max-ahead needs a --window of time")
     if tz and not every:
         raise ValueError("--tz needs --every")
     if max_groups is not None and not by:
@@ -153,6 +162,8 @@ def _accumulator(
     metric = rs.WithInterval(suite) if interval else suite
     if every:
         metric = rs.Timeline(metric, every, tz or "UTC")
+    elif isinstance(window, timedelta):
+        metric = rs.TimeRolling(metric, window, max_ahead=max_ahead or USUAL_AHEAD)
     elif window is not None:
-        metric = (rs.Rolling if isinstance(window, int) else rs.TimeRolling)(metric, window)
+        metric = rs.Rolling(metric, window)
     return rs.GroupBy(metric, by, max_groups) if by else metric

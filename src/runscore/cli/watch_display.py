@@ -106,7 +106,9 @@ def _picture(monitor: Monitor, accumulator: Any, width: int, height: int) -> Ren
         states = alert.states or {None: "no data"}
         for state, colour in _COLOURS.items():
             if keys := [key for key in states if states[key] == state]:
-                groups = _some(keys) if accumulator._blueprint.grouped and alert.states else ""
+                groups = (
+                    _some(keys) if accumulator.blueprint.schema.grouped and alert.states else ""
+                )
                 lines.append(Text(printable(f"{alert.rule}: {state}{groups}"), colour))
     return Group(*lines, Text(), as_table(accumulator, width, max(1, height - len(lines) - 7)))
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, bint, double, p_double, pointer
+from cython import Py_ssize_t, bint, double, p_double, pointer, void
 from cython.cimports.cpython import datetime as c_datetime
 from cython.cimports.libc.math import floor
 from cython.cimports.libc.stdint import INT64_MIN, int64_t
-from cython.cimports.runscore.support.memory import Buffer, address
+from cython.cimports.runscore.support.memory import address
 
 c_datetime.import_datetime()
 
@@ -21,6 +21,7 @@ END_SECOND = int(datetime(2262, 1, 1, tzinfo=UTC).timestamp())
 
 _FIRST_SECOND = cython.declare(int64_t, FIRST_SECOND)
 _END_SECOND = cython.declare(int64_t, END_SECOND)
+_SLACK = cython.declare(int64_t, 3)  # buckets by which a calendar may stray from even steps
 _NAIVE_EPOCH = cython.declare(object, datetime(1970, 1, 1))
 _AWARE_EPOCH = cython.declare(object, datetime(1970, 1, 1, tzinfo=UTC))
 
@@ -30,9 +31,6 @@ def floor_divide(a: int64_t, b: int64_t) -> int64_t:
     return a // b - (a % b < 0)
 
 
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
 def _from_seconds(seconds: double) -> int64_t:
     if not _FIRST_SECOND <= seconds < _END_SECOND:
         return INT64_MIN
@@ -42,15 +40,16 @@ def _from_seconds(seconds: double) -> int64_t:
     )
 
 
+def convert_seconds(seconds: p_double, n: Py_ssize_t, out: pointer[int64_t]) -> void:
+    for i in range(n):
+        out[i] = _from_seconds(seconds[i])
+
+
 def from_seconds(seconds: Any) -> Any:
     """Nanoseconds for an array of seconds."""
     source, result = np.ascontiguousarray(seconds, float), np.empty(seconds.shape, np.int64)
-    given, out = (
-        cython.cast(p_double, address(source)),
-        cython.cast(pointer[int64_t], address(result)),
-    )
-    for i in range(cython.cast(Py_ssize_t, source.size)):
-        out[i] = _from_seconds(given[i])
+    out = cython.cast(pointer[int64_t], address(result))
+    convert_seconds(cython.cast(p_double, address(source)), source.size, out)
     return result
 
 
@@ -81,23 +80,21 @@ def from_scalar(t: object) -> int | None:
 class Grid:
     """Maps a time to its bucket's label, which rises with time."""
 
-    def bucket(self, nanoseconds: int64_t) -> int64_t:
-        raise NotImplementedError
+    def cover(self, earliest: int64_t, latest: int64_t) -> void:
+        """Get ready to label these times and all between, without the GIL."""
 
-    def relabel(self, times: Any) -> None:
-        """Replace each time of a contiguous array with its bucket's label."""
-        values = cython.cast(pointer[int64_t], address(times))
-        for i in range(len(times)):
-            values[i] = self.bucket(values[i])
+    def relabel(self, times: pointer[int64_t], n: Py_ssize_t) -> void:
+        """Replace each time, which must be covered, with its bucket's label."""
+
+    def bucket(self, time: int64_t) -> int64_t:
+        self.cover(time, time)
+        self.relabel(cython.address(time), 1)
+        return time
 
 
-@cython.final
 @cython.cclass
 class Slices(Grid):
     """Numbers buckets floor(t·buckets/period), exactly."""
-
-    period: int64_t
-    buckets: int64_t
 
     def __init__(self, period: int, buckets: int) -> None:
         common = math.gcd(period, buckets)
@@ -105,82 +102,67 @@ class Slices(Grid):
             raise ValueError(f"the period is too long to cut into exactly {buckets} buckets")
         self.period, self.buckets = period // common, buckets // common
 
-    @cython.ccall
-    def bucket(self, nanoseconds: int64_t) -> int64_t:
-        whole, rest = floor_divide(nanoseconds, self.period), nanoseconds % self.period
-        if self.buckets == 1:
-            return whole
-        return (
-            whole * self.buckets + (rest + self.period * (rest < 0)) * self.buckets // self.period
-        )
+    def relabel(self, times: pointer[int64_t], n: Py_ssize_t) -> void:
+        period, buckets = self.period, self.buckets
+        for i in range(n):
+            whole, rest = floor_divide(times[i], period), times[i] % period
+            times[i] = whole * buckets
+            if buckets > 1:
+                times[i] += (rest + period * (rest < 0)) * buckets // period
 
 
 @cython.cclass
 class Steps(Grid):
     """Buckets of one length, labelled by their start in microseconds."""
 
-    length: int64_t
-    origin: int64_t
-    start: int64_t  # of the last bucket found, since times mostly come in order
-    end: int64_t
-
     def __init__(self, length: int, origin: int) -> None:
         self.length, self.origin = length, origin
 
-    @cython.cfunc
-    def find(self, microseconds: int64_t) -> cython.void:
-        self.start = self.origin + self.length * floor_divide(
-            microseconds - self.origin, self.length
-        )
-        self.end = self.start + self.length
+    def find(self, microseconds: int64_t, edges: pointer[int64_t]) -> void:
+        """Write the start and the end of the bucket that holds a time."""
+        edges[0] = self.origin + self.length * floor_divide(microseconds - self.origin, self.length)
+        edges[1] = edges[0] + self.length
 
-    @cython.ccall
-    def bucket(self, nanoseconds: int64_t) -> int64_t:
-        microseconds = floor_divide(nanoseconds, 1000)
-        if not self.start <= microseconds < self.end:
-            self.find(microseconds)
-        return self.start
-
-    def relabel(self, times: Any) -> None:
-        values = cython.cast(pointer[int64_t], address(times))
-        start: int64_t = 0
-        end: int64_t = 0
-        for i in range(len(times)):
-            if not start <= floor_divide(values[i], 1000) < end:
-                start, end = self.bucket(values[i]), self.end
-            values[i] = start
+    def relabel(self, times: pointer[int64_t], n: Py_ssize_t) -> void:
+        edges = cython.declare(int64_t[2], [0, 0])
+        for i in range(n):
+            microseconds = floor_divide(times[i], 1000)
+            if (microseconds < edges[0]) | (microseconds >= edges[1]):  # most come in order
+                self.find(microseconds, edges)
+            times[i] = edges[0]
 
     def span(self, microseconds: int) -> tuple[int, int]:
         """The start and end of the bucket that holds a time."""
-        self.find(microseconds)
-        return self.start, self.end
+        edges = cython.declare(int64_t[2])
+        # The first bucket may start before the first valid time.
+        time = min(max(microseconds * 1000, FIRST_SECOND * 10**9), END_SECOND * 10**9 - 1)
+        self.cover(time, time)
+        self.find(time // 1000, edges)
+        return edges[0], edges[1]
 
 
-@cython.final
 @cython.cclass
 class Calendar(Steps):
     """Buckets of uneven length: number i starts at `edge(i)`, near origin + i·length."""
 
-    edge: Callable[[int], int]
-    edges: Buffer  # each twice the edge plus one, so that 0 means not yet known
-
     def __init__(self, length: int, origin: int, edge: Callable[[int], int]) -> None:
         super().__init__(length, origin)
-        self.edge, self.edges = edge, Buffer()
+        reach = (origin - FIRST_SECOND * 10**6) // length + 2 * _SLACK
+        # Twice each edge plus one, so that 0 means unknown. It never moves, as threads read it.
+        self.edge, self.memo = edge, np.zeros(2 * reach, np.int64)
+        self.known = cython.cast(pointer[int64_t], address(self.memo[reach:]))
 
-    @cython.cfunc
-    def known_edge(self, number: int64_t) -> int64_t:
-        place = 2 * number if number >= 0 else -2 * number - 1
-        if not self.edges.integer(place)[0]:
-            edge: int64_t = self.edge(number)
-            self.edges.integer(place)[0] = 2 * edge + 1
-        return self.edges.integer(place)[0] >> 1
+    def cover(self, earliest: int64_t, latest: int64_t) -> void:
+        first = floor_divide(floor_divide(earliest, 1000) - self.origin, self.length)
+        last = floor_divide(floor_divide(latest, 1000) - self.origin, self.length)
+        for number in range(first - _SLACK, last + _SLACK + 1):
+            if not self.known[number]:
+                self.known[number] = 2 * self.edge(number) + 1
 
-    @cython.cfunc
-    def find(self, microseconds: int64_t) -> cython.void:
+    def find(self, microseconds: int64_t, edges: pointer[int64_t]) -> void:
         number = floor_divide(microseconds - self.origin, self.length)
-        while microseconds < self.known_edge(number):
+        while microseconds < self.known[number] >> 1:
             number -= 1
-        while microseconds >= self.known_edge(number + 1):
+        while microseconds >= self.known[number + 1] >> 1:
             number += 1
-        self.start, self.end = self.known_edge(number), self.known_edge(number + 1)
+        edges[0], edges[1] = self.known[number] >> 1, self.known[number + 1] >> 1

@@ -1,119 +1,149 @@
-"""Keys from any container, as a number for each row and a list of the distinct keys."""
+"""Keys from any container: one key in its plain type, or columns for the compiled numbering."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import zip_longest
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.inputs.distinct import ARROW_TEXT, number_array, number_arrow_text
-from runscore.inputs.labels import NOT_PLAIN, number_objects, plain_key
+from runscore.inputs.numbering import ARROW_TEXT, KeyColumn, number_rows
 from runscore.inputs.numbers import as_array, is_missing, library_of
+from runscore.inputs.quick import is_plain_key, number_objects
 
 BLOCKS = 64
-
-
-class Coded(NamedTuple):
-    """Row i has the key `labels[codes[i]]`. Labels are in the order first seen, and may repeat."""
-
-    codes: NDArray[np.intc]
-    labels: list[Any]
-
-    def take(self, rows: NDArray[np.bool_] | slice) -> Coded:
-        kept = self.codes[rows]
-        codes, firsts = number_array(kept)
-        return Coded(codes, [self.labels[code] for code in kept[firsts].tolist()])
+Orders: TypeAlias = tuple[tuple[Any, ...] | None, ...]
+"""For each part of a key, the categories in their order, if it came as an ordered categorical."""
 
 
 def as_key(key: Any, name: str = "key") -> Any:
     """One key in the plain Python type that stands for it, whichever library it came from."""
-    if plain_key(key) is not NOT_PLAIN:
+    if is_plain_key(key):
         return key
     if isinstance(key, tuple) and key and not any(isinstance(part, tuple) for part in key):
         return tuple(as_key(part, name) for part in key)
     if is_missing(key):
         return None
-    if isinstance(key, np.datetime64):
-        daily = np.datetime_data(key.dtype)[0] in "YMWD"
-        plain = key.astype("M8[D]" if daily else "M8[us]")
-        if np.isnat(key) or (plain == key and not isinstance(plain.item(), int)):
-            return plain.item()
-        raise ValueError(
-            f"{name} is {key}, which a datetime cannot hold: round it, or use integers"
-        )
-    if isinstance(key, str):
-        return str.__str__(key)
+    if isinstance(key, np.datetime64 | np.timedelta64):
+        return _from_numpy_time(key, name)
+    if isinstance(key, str | UUID):
+        return str.__str__(key) if isinstance(key, str) else str(key)
     if isinstance(key, np.bool_):
         return bool(key)
+    if getattr(key, "nanosecond", 0) or getattr(key, "nanoseconds", 0):  # pandas' finer times
+        return _from_numpy_time(key.asm8, name)
     if isinstance(key, datetime):
-        if getattr(key, "nanosecond", 0):
-            return as_key(key.to_datetime64(), name)  # type: ignore[attr-defined]
         moment = datetime.combine(key.date(), key.timetz())
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(fold=0)
     if isinstance(key, date):
         return date(key.year, key.month, key.day)
-    if isinstance(key, Real | Decimal) and not isinstance(key, np.timedelta64):
-        # pandas turns a column of integers into floats when one is missing.
-        if isinstance(key, Integral):
-            return int(key)
-        if math.isfinite(key) and key == math.floor(key):
-            return math.floor(key)
-        if isinstance(key, Decimal) and key.is_finite() and Decimal(repr(float(key))) != key:
-            raise ValueError(f"{name} is {key}, which a float cannot hold: round it, or use text")
-        return None if math.isnan(key) else float(key)
+    if isinstance(key, timedelta):
+        return timedelta(key.days, key.seconds, key.microseconds)
+    if isinstance(key, Real | Decimal):
+        return _from_number(key, name)
     if library_of(key) == "pandas" and type(key).__name__ in ("Interval", "Period"):
         return str(key)
-    if library_of(key) == "pyarrow":
+    if hasattr(key, "as_py"):
         return as_key(key.as_py(), name)
     if getattr(key, "ndim", None) == 0 and not isinstance(key, np.generic):
         return as_key(as_array(key)[()], name)
     raise TypeError(
-        f"{name} must be a number, string, boolean, date or None, or a flat tuple of them, "
-        f"not {key!r:.80} ({type(key).__name__})"
+        f"{name} must be a number, string, boolean, date, duration or None, or a flat tuple of "
+        f"them, not {key!r:.80} ({type(key).__name__})"
     )
+
+
+def _from_numpy_time(key: Any, name: str) -> Any:
+    is_long = np.datetime_data(key.dtype)[0] in ("Y", "M", "W", "D")
+    if np.isnat(key):
+        return None
+    with suppress(TypeError):  # months have no fixed length
+        plain = key.astype(
+            "M8[D]" if is_long and key.dtype.kind == "M" else f"{key.dtype.kind}8[us]"
+        )
+        if plain == key and not isinstance(plain.item(), int):
+            return plain.item()
+    raise ValueError(
+        f"{name} is {key}, which Python's times cannot hold: round it, or use integers"
+    )
+
+
+def _from_number(key: Any, name: str) -> int | float | None:
+    # pandas turns a column of integers into floats when one is missing.
+    if isinstance(key, Integral) or (math.isfinite(key) and key == math.floor(key)):
+        return int(key)
+    if isinstance(key, Decimal) and key.is_finite() and Decimal(repr(float(key))) != key:
+        raise ValueError(f"{name} is {key}, which a float cannot hold: round it, or use text")
+    return None if math.isnan(key) else float(key)
+
+
+def fit_keys(keys: list[Any], names: tuple[str, ...] | None) -> list[Any]:
+    """Keys with a part for each name, if there are names. A lone part stands without its tuple."""
+    if names is None or (len(names) == 1 and tuple not in set(map(type, keys))):
+        return keys
+    for key in keys:
+        if (len(key) if isinstance(key, tuple) else 1) != len(names):
+            raise ValueError(f"the key {key!r:.80} does not have a part for each of {names}")
+    return [key[0] if isinstance(key, tuple) else key for key in keys] if len(names) == 1 else keys
+
+
+def merge_orders(known: Orders, given: Orders) -> Orders:
+    """For each part of a key, the categories of both. A new one follows its own predecessor."""
+    merged = []
+    for old, new in zip_longest(known, given):
+        if old is not None and new is not None and old != new:
+            places, place, ranked = {key: i for i, key in enumerate(old)}, -1, {}
+            for i, key in enumerate(new):
+                place = places.get(key, place)
+                ranked[key] = place, i
+            ranked |= {key: (i, -1) for key, i in places.items()}
+            new = tuple(sorted(ranked, key=ranked.__getitem__))
+        merged.append(old if new is None else new)
+    return tuple(merged)
 
 
 def is_column(value: Any) -> bool:
     """Whether a value holds a key for each row, and is not itself one key."""
     if isinstance(value, tuple):
         return any(map(is_column, value))
-    if isinstance(value, str | bytes) or (
-        library_of(value) == "pyarrow" and hasattr(value, "as_py")
-    ):
+    if isinstance(value, str | bytes) or hasattr(type(value), "as_py"):
         return False
     return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
 
 
-def as_keys(
-    value: Any, rows: int, name: str = "key", names: tuple[str, ...] | None = None
-) -> Coded:
+def key_columns(
+    value: Any, rows: int, name: str = "key", names: Sequence[str] = ()
+) -> KeyColumn | tuple[KeyColumn, ...]:
     """From one key, a column of them, a tuple of either, or a data frame."""
     if library_of(value) and hasattr(type(value), "columns"):
-        parts = _columns_of(value, name, names or ())
+        parts = _columns_of(value, name, names)
         value = parts[0] if len(parts) == 1 else parts
-    if not is_column(value):
-        return Coded(np.zeros(rows, np.intc), [as_key(value, name)])
-    if isinstance(value, tuple):
-        return _combine([as_keys(part, rows, name) for part in value], name)
-    if len(value) != rows:
-        raise ValueError(f"{name} has {len(value)} rows, but y_true has {rows}")
-    codes, labels = _number_column(value, name)
-    if not set(map(type, labels)) <= {int, str}:
-        labels = [as_key(label, name) for label in labels]
-    return Coded(codes, labels)
+    if isinstance(value, tuple) and is_column(value):
+        if any(isinstance(part, tuple) for part in value):
+            raise TypeError(f"{name} must be a flat tuple, but one of its parts is a tuple too")
+        return tuple(_key_column(part, rows, name) for part in value)
+    return _key_column(value, rows, name)
 
 
-def _columns_of(frame: Any, name: str, names: tuple[str, ...]) -> tuple[Any, ...]:
+def join_parts(parts: list[list[Any]], name: str = "key") -> list[tuple[Any, ...]]:
+    if any(tuple in set(map(type, part)) for part in parts):
+        raise TypeError(f"{name} must be a flat tuple, but one of its parts is a tuple too")
+    return list(zip(*parts, strict=True))
+
+
+def _columns_of(frame: Any, name: str, names: Sequence[str]) -> tuple[Any, ...]:
     """A data frame's columns: by name if it has the key's names, else by position."""
     columns = list(frame.column_names if library_of(frame) == "pyarrow" else frame.columns)
     if not columns or len(set(columns)) < len(columns):
@@ -125,56 +155,31 @@ def _columns_of(frame: Any, name: str, names: tuple[str, ...]) -> tuple[Any, ...
     return tuple(frame[each] for each in columns)
 
 
-def _combine(parts: list[Coded], name: str) -> Coded:
-    combined, distinct = parts[0].codes.astype(np.int64), len(parts[0].labels)
-    for part in parts[1:]:
-        if distinct >= 2**32:  # make room for another column
-            codes, firsts = number_array(combined)
-            combined, distinct = codes.astype(np.int64), len(firsts)
-        combined *= len(part.labels)
-        combined += part.codes
-        distinct *= len(part.labels)
-    codes, firsts = number_array(combined)
-    columns = [[part.labels[code] for code in part.codes[firsts].tolist()] for part in parts]
-    if any(tuple in map(type, part.labels) for part in parts):
-        raise TypeError(f"{name} must be a flat tuple, but one of its parts is a tuple too")
-    return Coded(codes, list(zip(*columns, strict=True)))
-
-
-def _number_column(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]:
-    """Find equal values in the column's own memory, without making an object for each row."""
-    library = library_of(column)
-    if library == "pandas" and not isinstance(column.dtype, np.dtype):
-        if getattr(column.dtype, "storage", None) == "pyarrow":
-            return _number_arrow(getattr(column, "array", column).__arrow_array__(), name)
-        codes, firsts = number_array(column.factorize()[0])
-        return codes, list(column.take(firsts))
-    if library == "polars":
-        is_polars_own = type(column.dtype).__name__ in ("Int128", "UInt128", "Object")
-        if column.dtype.is_integer() and not (column.has_nulls() or is_polars_own):
-            return _number_array(np.asarray(column), name)
-        if is_polars_own or not find_spec("pyarrow"):
-            return _number_items(column.to_list(), name)
-        newest = import_module("polars").CompatLevel.newest()  # leaves text where it lies
-        return _number_arrow(column.to_arrow(compat_level=newest), name)
-    if library == "pyarrow":
-        return _number_arrow(column, name)
+def _key_column(column: Any, rows: int, name: str) -> KeyColumn:
+    if not is_column(column):
+        return KeyColumn(np.broadcast_to(np.intc(0), rows), [as_key(column, name)])
+    if len(column) != rows:
+        raise ValueError(f"{name} has {len(column)} rows, but y_true has {rows}")
     if isinstance(column, list | range):
-        return _number_items(list(column), name)
+        return _from_items(list(column), name)
     if isinstance(column, np.ma.MaskedArray):
-        codes, labels = _number_array(column.data, name)
-        codes[np.ma.getmaskarray(column).ravel()] = len(labels)
-        return Coded(codes, [*labels, None]).take(slice(None))
-    return _number_array(as_array(column), name)
+        numbers, (keys,) = number_rows([_from_array(column.data, name)], rows)
+        return KeyColumn(np.where(np.ma.getmaskarray(column).ravel(), -1, numbers), [*keys, None])
+    return _READERS.get(library_of(column), _from_array)(column, name)
 
 
-def _number_items(items: list[Any], name: str) -> tuple[NDArray[np.intc], list[Any]]:
+def _as_keys(items: Iterable[Any], name: str) -> list[Any]:
+    keys = list(items)
+    return keys if set(map(type, keys)) <= {int, str} else [as_key(key, name) for key in keys]
+
+
+def _from_items(items: list[Any], name: str) -> KeyColumn:
     """Converts only the distinct items, unless they cannot be told apart as they are."""
     with suppress(TypeError):  # an item is unhashable, or is pandas' NA
-        codes, labels = number_objects(items)
-        if set(map(type, labels)) <= {int, str} or not any(map(_is_ambiguous, labels)):
-            return codes, labels
-    return number_objects([as_key(item, name) for item in items])
+        numbers, distinct = number_objects(items)
+        if set(map(type, distinct)) <= {int, str} or not any(map(_is_ambiguous, distinct)):
+            return KeyColumn(numbers, _as_keys(distinct, name))
+    return KeyColumn(*number_objects([as_key(item, name) for item in items]))
 
 
 def _is_ambiguous(key: Any) -> bool:
@@ -184,36 +189,82 @@ def _is_ambiguous(key: Any) -> bool:
     return type(key) is datetime and key.replace(fold=1 - key.fold).utcoffset() != key.utcoffset()
 
 
-def _number_array(array: NDArray[Any], name: str) -> tuple[NDArray[np.intc], list[Any]]:
-    if array.shape[1:] not in ((), (1,)) or not array.ndim:
+def _from_array(column: Any, name: str) -> KeyColumn:
+    given = as_array(column)
+    if given.shape[1:] not in ((), (1,)) or not given.ndim:
         raise ValueError(f"{name} must be one column, or a tuple of columns")
-    array, kind = array.reshape(len(array)), array.dtype.kind
-    if kind not in "iubfMU":
-        return _number_items(array.tolist() if kind in "OT" else list(array), name)
-    codes, firsts = number_array(array.astype(float).view(np.int64) if kind == "f" else array)
-    return codes, list(array[firsts]) if kind == "M" else array[firsts].tolist()
+    array, kind = given.reshape(len(given)), given.dtype.kind
+    if kind not in "iubfMmU":
+        return _from_items(array.tolist() if kind in "OT" else list(array), name)
+    wide = "f8" if kind == "f" else "i4" if kind != "U" and array.itemsize < 4 else None
+    values = np.require(array, wide or array.dtype.newbyteorder("="), ["A"])
+    if kind == "i":
+        return KeyColumn(values)
+    listed = list if kind in "Mm" else np.ndarray.tolist
+    return KeyColumn(values, decode=lambda rows: _as_keys(listed(array[rows]), name))
 
 
-def _number_arrow(column: Any, name: str) -> tuple[NDArray[np.intc], list[Any]]:
+def _from_pandas(column: Any, name: str) -> KeyColumn:
+    if isinstance(column.dtype, np.dtype):
+        return _from_array(column, name)
+    values = getattr(column, "array", column)
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return _from_arrow(values.__arrow_array__(), name)
+    order = tuple(_as_keys(values.categories, name)) if getattr(values, "ordered", False) else None
+    codes = values.codes.astype(np.intc) if hasattr(values, "categories") else values.factorize()[0]
+    return KeyColumn(codes, decode=lambda rows: _as_keys(values.take(rows), name), order=order)
+
+
+def _from_polars(column: Any, name: str) -> KeyColumn:
+    is_polars_own = type(column.dtype).__name__ in ("Int128", "UInt128", "Object")
+    if column.dtype.is_integer() and not (column.has_nulls() or is_polars_own):
+        return _from_array(column, name)
+    if is_polars_own or not find_spec("pyarrow"):
+        order = tuple(column.dtype.categories) if type(column.dtype).__name__ == "Enum" else None
+        numbers, distinct = number_objects(_as_keys(column.to_list(), name))
+        return KeyColumn(numbers, distinct, order=order)
+    newest = import_module("polars").CompatLevel.newest()  # leaves text where it lies
+    return _from_arrow(column.to_arrow(compat_level=newest), name)
+
+
+def _from_arrow(column: Any, name: str) -> KeyColumn:
     import pyarrow as pa
 
     if pa.types.is_integer(column.type) and not column.null_count:
-        return _number_array(np.asarray(column), name)
+        return _from_array(column, name)
     if isinstance(column, pa.ChunkedArray):
         if column.type == pa.string():  # whose offsets would overflow at 2 GB
             column = column.cast(pa.large_string())
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if str(column.type) in ARROW_TEXT:
-        return number_arrow_text(column)
-    if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
-        return _number_items(column.to_pylist(), name)
-    encoded = column.dictionary_encode()
-    indices = encoded.indices.cast("int64").fill_null(-1) if encoded.null_count else encoded.indices
-    codes, firsts = number_array(indices.to_numpy())
-    distinct = encoded.dictionary
+        return KeyColumn(column)
+    try:
+        encoded = column.dictionary_encode()
+    except pa.ArrowNotImplementedError:  # such as a UUID, or a list, which `as_key` refuses
+        return _from_items(column.to_pylist(), name)
+    distinct, codes = encoded.dictionary, encoded.indices
     if pa.types.is_string_view(distinct.type):  # Arrow cannot take from views
         distinct = distinct.cast(pa.large_string())
-    return codes, distinct.take(encoded.indices.take(firsts)).to_pylist()
+    if encoded.null_count or codes.type != pa.int32():
+        codes = codes.cast("int64").fill_null(-1)
+
+    def decode(rows: NDArray[np.intp]) -> list[Any]:
+        return _as_keys(distinct.take(encoded.indices.take(rows)).to_pylist(), name)
+
+    order = tuple(_as_keys(distinct.to_pylist(), name)) if encoded.type.ordered else None
+    return KeyColumn(codes.to_numpy(), decode=decode, order=order)
+
+
+_READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
+
+
+def block_numbers(value: Any, rows: int) -> NDArray[np.intc]:
+    """The block of each row, from any form that a key may take."""
+    columns = key_columns(value, rows, "block")
+    numbers, parts = number_rows(list(columns) if isinstance(columns, tuple) else [columns], rows)
+    labels = join_parts(parts, "block") if isinstance(columns, tuple) else parts[0]
+    blocks: NDArray[np.intc] = np.array(list(map(block_number, labels)), np.intc)
+    return blocks.take(np.asarray(numbers), mode="wrap")
 
 
 @lru_cache(maxsize=4096)

@@ -1,34 +1,28 @@
-from libc.stdint cimport int64_t
-from runscore.support.structs cimport Index
+from runscore.support.structs cimport Index, Memory
 
-cdef enum:              # how a column of keys lies in memory; the last three are Arrow's
+cdef struct Column:     # numbers, where the user's array has them
+    char* data          # NULL if absent
+    Py_ssize_t stride, output_stride
+    char format         # as in the struct module: d, f, q, i or ?
+
+cdef enum:              # how keys lie in memory; the last three are Arrow's
     INTEGERS, FIXED_TEXT, TEXT, LARGE_TEXT, TEXT_VIEWS
 
-cdef enum:
-    MOST_PARTS = 16
+cdef struct KeySource:
+    int form
+    Py_ssize_t offset, width, stride
+    char* validity      # a bit for each row, or NULL
+    char* values        # or offsets, or views
+    char** texts
 
-cdef struct Source:
-    int layout
-    Py_ssize_t offset, width
-    char** buffers      # validity bits or NULL, then values, offsets or views, then text
-
-cdef struct Distinct:
-    Py_ssize_t row      # where it first came
-    char* text
+cdef struct Text:
+    char* start
     Py_ssize_t length   # -1 for a null
 
-cdef struct Numbering:
+cdef struct Level:      # numbers the distinct pairs of an earlier level's number and a value
     Index index
-    Distinct* distinct
-    Py_ssize_t capacity
+    Memory firsts       # the row where each first came
 
-cdef struct Numberings:
-    Source source
-    Py_ssize_t rows, part_rows
-    int* codes
-    Numbering parts[MOST_PARTS]
-
-cdef struct Translation:
-    int* codes
-    Py_ssize_t n
-    int* table
+cdef struct Selection:  # up to a chunk of a batch's rows
+    Py_ssize_t start, n
+    Py_ssize_t* rows    # NULL if they are consecutive from `start`

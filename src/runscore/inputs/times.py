@@ -22,6 +22,9 @@ DAY = 86_400 * 10**9
 NANOSECONDS = {"W": 7 * DAY, "D": DAY, "h": DAY // 24, "m": 60 * 10**9}
 NANOSECONDS |= {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 """In each of NumPy's units that has a fixed length."""
+TICKS = {np.dtype(f"M8[{unit}]"): NANOSECONDS[unit] for unit in ("s", "ms", "us", "ns")}
+TICKS |= {np.dtype(np.int64): 10**9, np.dtype(float): 1}
+"""The types that the compiled loops read, with a tick's nanoseconds. Floats are converted first."""
 ISO_SHAPE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?$"
 """Text of this shape that does not parse, such as 2026-02-30, is a bad time and nothing else."""
 ISO_DATE_LENGTH = len("2026-03-01")
@@ -74,6 +77,13 @@ def as_times(value: Any, zone: tzinfo = UTC) -> NDArray[np.int64]:
     if isinstance(value, np.ma.MaskedArray):
         times[np.ma.getmaskarray(value)] = INVALID
     return times
+
+
+def as_ticks(value: Any, zone: tzinfo) -> tuple[NDArray[Any], int]:
+    """Times in one of the types of `TICKS`, without a copy if they have one, and its tick."""
+    if library_of(value) and (array := as_time_array(value)).dtype in TICKS:
+        return array, TICKS[array.dtype]
+    return as_times(value, zone), 1
 
 
 def as_time(value: Any, zone: tzinfo = UTC) -> int:

@@ -8,9 +8,9 @@ from typing import Any, NoReturn, Self
 
 from river.metrics.base import RegressionMetric
 
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.settings import Spec
-from runscore.wrappers.intervals import Estimate
+from runscore.core.accumulator import Accumulator
+from runscore.core.settings import Spec
+from runscore.inference.intervals import Estimate
 
 _WORST = 1e300  # finite even when summed over a forest's trees
 
@@ -28,16 +28,17 @@ def to_river(metric: Accumulator, name: str | None = None) -> RiverMetric:
     """
     if not isinstance(metric, Accumulator):
         raise TypeError(f"to_river takes a metric, such as rs.MAE(), not {metric!r:.80}")
-    blueprint = metric._blueprint
+    blueprint = metric.blueprint
     for is_so, reason in [
-        (blueprint.grouped, "river gives a metric no key"),
+        (blueprint.schema.grouped, "river gives a metric no key"),
         (blueprint.bucket_start, "river reads one value, and a Timeline has one for each bucket"),
-        (blueprint.compares, "river gives a metric the prediction of one model"),
-        (blueprint.per_output, "a regressor of river has one output"),
+        (blueprint.schema.compares, "river gives a metric the prediction of one model"),
+        (blueprint.schema.inputs != ("y_true", "y_pred"), "river gives a metric no other inputs"),
+        (blueprint.schema.per_output, "a regressor of river has one output"),
     ]:
         if is_so:
-            raise ValueError(f"{metric._spec} cannot be a river metric: {reason}")
-    return _class_named(name or "".join(_nesting(metric._spec)))(metric)
+            raise ValueError(f"{metric.blueprint.spec} cannot be a river metric: {reason}")
+    return _class_named(name or "".join(_nesting(metric.blueprint.spec)))(metric)
 
 
 class RiverMetric(RegressionMetric):
@@ -48,18 +49,18 @@ class RiverMetric(RegressionMetric):
 
     def __init__(self, accumulator: Accumulator) -> None:
         self.accumulator = accumulator
-        self._key, first = next(iter(accumulator._blueprint.view.members.items()))
+        self._key, first = next(iter(accumulator.blueprint.view.members.items()))
         self._better = first.better
         self._best = None if isinstance(first.better, str) else first.better
         # Going through a Python method would take twice as long as the update itself.
-        self.update = accumulator._update_weighted  # type: ignore[method-assign]
+        self.update = accumulator.update_weighted  # type: ignore[method-assign]
         self._result = accumulator.result
 
     def update(
         self, y_true: float, y_pred: float, w: float | None = None, t: object = None
     ) -> None:
         """Take a row, of weight 1 unless `w` is given. A window of time needs `t`."""
-        self.accumulator._update_weighted(y_true, y_pred, w, t)
+        self.accumulator.update_weighted(y_true, y_pred, w, t)
 
     def revert(
         self, y_true: float, y_pred: float, w: float | None = None, t: object = None

@@ -1,1 +1,1 @@
-"""Accumulators: the interface that all of them share, the metrics, and suites of them."""
+"""The catalogue of metrics, the base class of users' own, and suites of them."""

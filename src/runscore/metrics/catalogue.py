@@ -7,10 +7,7 @@ fractions: 0.25 for 25%.
 from math import inf, nan
 from typing import Literal
 
-from runscore.metrics import numerics
-from runscore.metrics.metric import Metric
-from runscore.metrics.numerics import ratio
-from runscore.statistics.expressions import (
+from runscore.expressions.language import (
     Expression,
     count,
     covariance,
@@ -23,19 +20,23 @@ from runscore.statistics.expressions import (
     null_deviance,
     p,
     quantile,
+    rows,
     smallest,
     sqrt,
     variance,
     where,
     y,
 )
+from runscore.metrics import numerics
+from runscore.metrics.metric import Metric
+from runscore.metrics.numerics import ratio
 
 __all__ = [
     "KGE", "MAE", "MAPE", "MASE", "MBE", "MPE", "MSE", "MSLE", "NMBE", "NRMSE", "R2", "RMSE",
     "RMSLE", "RMSSE", "SMAPE", "WAPE", "AdjustedR2", "CalibrationSlope", "Concordance", "Count",
     "D2Tweedie", "ErrorQuantile", "ExplainedVariance", "GammaDeviance", "Huber", "LogCosh",
     "MaxError", "MeanPrediction", "MeanTarget", "MedianAE", "Pearson", "Pinball", "PoissonDeviance",
-    "ResidualStd", "TweedieDeviance", "WithinTolerance",
+    "ResidualStd", "TweedieDeviance", "WithinTolerance", "ZeroTargets",
 ]  # fmt: skip
 
 
@@ -108,7 +109,9 @@ class R2(Metric):
     bounds = (-inf, 1)
 
     def formula(self) -> Expression:
-        return _explained(mean(e**2), variance(y), self.force_finite)
+        share = _explained(mean(e**2), variance(y), self.force_finite)
+        # One row is not a constant target: it says nothing at all.
+        return where(rows > 1, share, nan) if self.force_finite else share
 
 
 class AdjustedR2(Metric):
@@ -580,6 +583,20 @@ class MeanTarget(Metric):
 
     def formula(self) -> Expression:
         return mean(y)
+
+
+class ZeroTargets(Metric):
+    """The share of rows whose target is 0: those that `zeros="skip"` leaves out of a percentage.
+
+    >>> ZeroTargets()([0, 0, 4, 5], [1, 1, 4, 5])
+    0.5
+    """
+
+    better = None
+    bounds = (0, 1)
+
+    def formula(self) -> Expression:
+        return mean((y == 0).named("y_true == 0"))
 
 
 class MeanPrediction(Metric):

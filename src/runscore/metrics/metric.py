@@ -7,16 +7,16 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.blueprint import Blueprint
-from runscore.metrics.view import Direction, Member, View
-from runscore.statistics.compiler import Rule
-from runscore.statistics.expressions import Expression, expression, maximum, minimum
+from runscore.core.accumulator import Accumulator
+from runscore.core.blueprint import Blueprint
+from runscore.core.view import Direction, Member, View
+from runscore.expressions.language import Expression, expression, maximum, minimum
+from runscore.expressions.plan import Condition
 
 DEEPEST = 100  # compiling an expression recurses
 
 
-class Metric(Accumulator):
+class Metric(Accumulator[float]):
     """One number from a formula over running statistics.
 
     A subclass declares its settings as annotated attributes, and gives a `formula`.
@@ -52,24 +52,18 @@ class Metric(Accumulator):
             formula = minimum(formula, high)
         if low not in (0, -math.inf):
             formula = maximum(formula, low)
-        rules = tuple(Rule(type(self).__name__, each) for each in conditions)
-        member = Member(self._spec, formula, rules, self.better, self.bounds)
+        needs = tuple(Condition(type(self).__name__, each) for each in conditions)
+        member = Member(self._spec, formula, needs, self.better, self.bounds)
         return Blueprint(self._spec, View({default_key(type(self)): member}))
 
-    if TYPE_CHECKING:
-
-        def result(self) -> float: ...
-
-    else:
+    if not TYPE_CHECKING:
 
         def __setattr__(self, name: str, value: object) -> None:
             # Equal settings share one compiled formula, which would silently ignore the value.
-            if name not in ("_spec", "_skipped"):
-                raise AttributeError(
-                    f"cannot set {name!r}: a metric's settings are its class's annotated "
-                    "attributes, and are given to its constructor"
-                )
-            super().__setattr__(name, value)
+            raise AttributeError(
+                f"cannot set {name!r}: a metric's settings are its class's annotated "
+                "attributes, and are given to its constructor"
+            )
 
 
 def default_key(kind: type) -> str:

@@ -2,7 +2,7 @@
 
 from math import nan
 
-from runscore.statistics.expressions import (
+from runscore.expressions.language import (
     Expression,
     Operand,
     covariance,

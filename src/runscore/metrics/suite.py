@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from runscore.metrics.accumulator import Accumulator, OnInvalid, blueprint_of
-from runscore.metrics.blueprint import Blueprint
+from runscore.core.accumulator import Accumulator, OnInvalid, blueprint_of
+from runscore.core.blueprint import Blueprint
+from runscore.core.settings import Spec, checked, template_spec
+from runscore.core.view import View
 from runscore.metrics.catalogue import MAE, MBE, MSE, R2, RMSE
 from runscore.metrics.metric import Metric, default_key
-from runscore.metrics.settings import Spec, checked, template_spec
-from runscore.metrics.view import View
 
 MOST_MEMBERS = 1000
 _RESERVED = re.compile(r"|time|skipped|key(_\d+)?|.*\..*", re.DOTALL)
-_DEFAULT = tuple((default_key(kind), kind()._spec) for kind in (MAE, MBE, MSE, RMSE, R2))
+_DEFAULT = tuple((default_key(kind), kind().blueprint.spec) for kind in (MAE, MBE, MSE, RMSE, R2))
 
 
-class Suite(Accumulator):
+class Suite(Accumulator[dict[str, float]]):
     """Several metrics that share their statistics and describe the same rows.
 
     Without members it has MAE, MBE, MSE, RMSE and R². A member passed by name gets that key.
@@ -30,7 +30,13 @@ class Suite(Accumulator):
     def __init__(
         self, /, *metrics: Metric | Suite, on_invalid: OnInvalid | None = None, **named: Metric
     ) -> None:
-        given = [(None, metric) for metric in metrics] + list(named.items())
+        super().__init__(*metrics, on_invalid=on_invalid, **named)  # type: ignore[arg-type]
+
+    @classmethod
+    def _settle(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        named = dict(kwargs)
+        on_invalid = named.pop("on_invalid")
+        given = [(None, metric) for metric in args] + list(named.items())
         members: dict[str, Spec] = {}
         for name, metric in given:
             for key, spec in _members_of(name, metric):
@@ -45,8 +51,7 @@ class Suite(Accumulator):
         on_invalid = checked(
             "on_invalid", settings.pop() if on_invalid is None else on_invalid, OnInvalid
         )
-        chosen = ("members", tuple(members.items()) or _DEFAULT), ("on_invalid", on_invalid)
-        self._configure(blueprint_of(Spec(type(self), chosen)))
+        return {"members": tuple(members.items()) or _DEFAULT, "on_invalid": on_invalid}
 
     def _design(self) -> Blueprint:
         members = {}
@@ -61,25 +66,21 @@ class Suite(Accumulator):
         return Blueprint(self._spec, View(members), is_suite=True)
 
     @classmethod
-    def _from_settings(cls, settings: dict[str, Any]) -> Self:
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
         members = settings.pop("members", ())
         if not members or len(dict(members)) < len(members):
             raise ValueError("a suite's members must each have a key of their own")
         # A subclass's constructor may take other arguments.
-        return cls._blank(Spec(cls, Suite(**settings, **dict(members))._spec.settings))
+        return cls.blank(Spec(cls, Suite(**settings, **dict(members)).blueprint.spec.settings))  # type: ignore[no-any-return]
 
     @classmethod
-    def _show_settings(cls, spec: Spec) -> Iterator[str]:
+    def show_settings(cls, spec: Spec) -> Iterator[str]:
         named = False
         for key, member in () if spec.get("members") == _DEFAULT else spec.get("members"):
             named = named or key != default_key(member.kind)
             yield f"{key}={member}" if named else repr(member)
         if spec.get("on_invalid") == "skip":
             yield "on_invalid='skip'"
-
-    if TYPE_CHECKING:
-
-        def result(self) -> dict[str, float]: ...
 
 
 def _members_of(name: str | None, metric: object) -> list[tuple[str, Spec]]:
@@ -88,5 +89,7 @@ def _members_of(name: str | None, metric: object) -> list[tuple[str, Spec]]:
     if isinstance(metric, Suite) and name is None:
         return list(template_spec(metric).get("members"))
     if isinstance(metric, Accumulator):
-        raise TypeError(f"a Suite holds metrics, not {metric._spec}: put wrappers around the Suite")
+        raise TypeError(
+            f"a Suite holds metrics, not {metric.blueprint.spec}: put wrappers around the Suite"
+        )
     raise TypeError(f"a Suite holds metrics, such as MAE(), not {metric!r:.80}")

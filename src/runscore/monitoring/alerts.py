@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
 from runscore.rules.baselines import Baseline
 from runscore.rules.syntax import Rule, parse
 from runscore.rules.tables import Table, positions
@@ -107,12 +107,12 @@ class Alert:
                     _log.exception("the callback failed for the alert %s", change)
             return changes
 
-    def _judge(self, table: Table) -> Verdicts:
+    def judge(self, table: Table) -> Verdicts:
         baseline = None if self.baseline is None else Baseline(self.baseline, table)
         return judge(self.rule, table, baseline)
 
     def _advance(self, table: Table, now: float) -> list[Change]:
-        values, limits, defined, met = self._judge(table)
+        values, limits, defined, met = self.judge(table)
         enough = table.counts >= self.min_count
         rows, tracks = self._align(table)
 
@@ -146,6 +146,10 @@ class Alert:
             rows = rows[positions(self._keys, keys)]
         self._tracks = np.append(self._tracks, _NEW.repeat(len(rows) - len(self._tracks)))
         return rows, self._tracks
+
+    def after_fork(self) -> None:
+        """The child of a fork has none of the threads that may have held the lock."""
+        self._lock = threading.RLock()
 
     def __repr__(self) -> str:
         return f"Alert({self.rule.text!r}, min_count={self.min_count}, hold={self.hold!r})"

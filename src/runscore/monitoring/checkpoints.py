@@ -5,14 +5,17 @@ from __future__ import annotations
 import errno
 import glob
 import os
+import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from runscore.monitoring.monitor import Monitor
-from runscore.storage import load, save
+from runscore.core import documents, json_text
+from runscore.monitoring.monitor import Monitor, restore
+from runscore.stores.fields import StateError
 from runscore.support.extras import require_extra
+from runscore.support.files import write_atomically
 
 HANDOVER_SECONDS = 10  # for the watcher before this one to write its last checkpoint
 REST_FACTOR = 10  # a large state is saved less often, to leave time for the rows
@@ -27,7 +30,8 @@ class Checkpoints:
         start, rows = time.monotonic(), self._monitor.stats.logged
         try:
             if rows != self._saved_rows:
-                save(self._monitor, self._path)
+                self._monitor.mark_saved(secrets.token_hex(8))
+                write_atomically(self._path, json_text.write(self._monitor.describe()) + "\n")
                 self._saved_rows = rows
         finally:
             end = time.monotonic()
@@ -66,7 +70,12 @@ def checkpointing(monitor: Monitor, path: Path, every: float) -> Iterator[Checkp
 
 
 def _resume(monitor: Monitor, path: Path) -> None:
-    earlier = load(path)
+    try:
+        document = json_text.read(path.read_bytes())
+        is_monitor = isinstance(document, dict) and "monitor" in document
+        earlier = (restore if is_monitor else documents.restore)(document)
+    except StateError as error:
+        raise StateError(f"{path}: {error}") from None
     try:
         monitor.merge(earlier)
     except (TypeError, ValueError) as error:

@@ -12,8 +12,8 @@ import weakref
 from collections.abc import Iterable
 from typing import Any, Self
 
+from runscore.core.settings import checked
 from runscore.inputs.clock import INVALID
-from runscore.metrics.settings import checked
 from runscore.monitoring import events
 from runscore.monitoring.halves import is_plain, to_seconds
 from runscore.wrappers.wrapper import require_within
@@ -47,10 +47,10 @@ class MonitorClient:
         self.socket, self.max_bytes = socket_address(socket), checked("max_bytes", max_bytes, int)
         require_within("max_bytes", self.max_bytes, 1, 2**40)
         self._connection: sockets.socket | None = None
-        self._start()
+        self.start()
         _LIVING.add(self)
 
-    def _start(self) -> None:
+    def start(self) -> None:
         """Also for the child of a fork, which leaves the connection and backlog to its parent."""
         self._disconnect()
         self.dropped = 0
@@ -201,7 +201,7 @@ def _refusal(error: Exception) -> bytes:
 
 def _restart_all() -> None:
     for client in _LIVING:
-        client._start()
+        client.start()
 
 
 @atexit.register

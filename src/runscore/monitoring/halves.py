@@ -14,8 +14,8 @@ from cython.cimports.runscore.inputs.clock import floor_divide, quick_time
 from cython.cimports.runscore.monitoring.halves import Half
 from cython.cimports.runscore.monitoring.ledger import LABEL, PREDICTION
 
-from runscore.metrics.blueprint import MOST_OUTPUTS
-from runscore.metrics.intake import fit_keys
+from runscore.core.schema import MOST_OUTPUTS
+from runscore.inputs.keys import fit_keys
 from runscore.monitoring import events
 
 _datetime = cython.declare(object, datetime)
@@ -70,11 +70,11 @@ def to_seconds(time: int64_t) -> object:
 class Reader:
     """Puts values, keys and times in the forms that one kind of accumulator takes."""
 
-    def __init__(self, blueprint: Any) -> None:
+    def __init__(self, schema: Any) -> None:
         self.shared_keys: dict[Any, Any] = {}
-        self.key_names, self.grid = blueprint.key_names, blueprint.grid
-        self.per_output, self.compares = blueprint.per_output, blueprint.compares
-        self.skips = blueprint.skips
+        self.key_names, self.grid = schema.key_names, schema.grid
+        self.per_output, self.compares = schema.per_output, schema.compares
+        self.skips = schema.skips
 
     def read(self, half: pointer[Half], value: Any, w: Any, second: Any) -> object:
         """Fill in the value and the weight. A row of several numbers is returned instead."""

@@ -32,9 +32,9 @@ from cython.cimports.runscore.monitoring.ledger import (
     Ledger,
 )
 
+from runscore.core.engine import Engine, state_of, update_method
+from runscore.core.refusals import InvalidRow
 from runscore.inputs.clock import FIRST_SECOND
-from runscore.metrics.engine import Engine
-from runscore.metrics.intake import InvalidRow
 from runscore.monitoring import events
 
 SIDES = {"matched": MATCHED, "predictions": PREDICTION, "labels": LABEL}
@@ -42,8 +42,8 @@ SIDES = {"matched": MATCHED, "predictions": PREDICTION, "labels": LABEL}
 _FIRST_TIME = cython.declare(int64_t, FIRST_SECOND * 10**9)
 _ID_TYPES = cython.declare(dict, dict.fromkeys(events.INTEGERS, int) | {UUID: str, np.str_: str})
 _STRETCH = cython.declare(Py_ssize_t, 1024)  # rows of a batch, whose bins fit the cache
-_update = cython.declare(object, Engine.update)
-_update_weighted = cython.declare(object, Engine._update_weighted)
+_update = cython.declare(object, update_method(Engine))
+_update_weighted = cython.declare(object, Engine.update_weighted)
 
 
 @cython.cclass
@@ -72,15 +72,15 @@ class Join:
 
     def _configure(self, accumulator: Any, max_wait: int, settings: Any) -> None:
         """Called once, so the reader outlives every call. `max_wait` is in nanoseconds."""
-        blueprint = accumulator._blueprint
+        blueprint = accumulator.blueprint
         self._max_wait, self._max_pending = max_wait, settings.max_pending
         self._timed_by = LABEL if settings.time == "label" else PREDICTION
         self._on_wall_clock = settings.clock == "wall"
         self._mock_clock = None if isbuiltin(_time.time_ns) else _time.time_ns
         self._replaces = settings.on_repeat == "last"
-        self._grouped, self._reader = blueprint.grouped, Reader(blueprint)
-        self._timed, self._follows_rows = blueprint.timed, blueprint.bucket_start is None
-        self._zone = blueprint.date_zone
+        self._grouped, self._reader = blueprint.schema.grouped, Reader(blueprint.schema)
+        self._timed, self._follows_rows = blueprint.schema.timed, blueprint.bucket_start is None
+        self._zone = blueprint.schema.date_zone
         self._start(accumulator)
 
     def _start(self, accumulator: Any) -> None:
@@ -141,7 +141,7 @@ class Join:
                 id, t, key, w, self._zone, **named
             )
         except Exception as error:
-            return self._refuse(rows, error)
+            return self.refuse(rows, error)
         for i in range(len(ids)):
             if not i % _STRETCH:
                 PyErr_CheckSignals()
@@ -149,7 +149,7 @@ class Join:
             self._log(side, ids[i], values[i], times[i], keys[i], weights[i], seconds[i])
         return 0
 
-    def _log_lines(self, lines: list[Any], key_of: Any) -> list[tuple[int, str]]:
+    def log_lines(self, lines: list[Any], key_of: Any) -> list[tuple[int, str]]:
         """Log decoded JSON lines. Returns the place of each invalid one, with the reason."""
         faults, ids = [], [line.id for line in lines]
         self._ledger.warm(ids)
@@ -167,7 +167,7 @@ class Join:
             elif y_true is not None:
                 refused = self._log(LABEL, id, y_true, time, None, None, None)
             else:
-                refused = self._refuse(1, line.refused or "it has no target and no prediction")
+                refused = self.refuse(1, line.refused or "it has no target and no prediction")
             if refused:
                 faults.append((i, self.last_error))
         return faults
@@ -187,7 +187,7 @@ class Join:
             key = self._reader.share(key) if self._grouped else None
             label.time = guess.time = self._settle(time)
         except Exception as error:
-            return self._refuse(2, error)
+            return self.refuse(2, error)
         ticks: bint = self._arrive(label.time)
         self._counts.logged += 2
         refused = self._pair(id, cython.address(label), cython.address(guess), None, None, key)
@@ -210,7 +210,7 @@ class Join:
             key = self._reader.share(key) if self._grouped and side == PREDICTION else None
             half.time = self._settle(time)
         except Exception as error:
-            return self._refuse(1, error)
+            return self.refuse(1, error)
         ticks: bint = self._arrive(half.time)
         self._counts.logged += 1
         refused = self._book(cython.address(half), id, key, vector, False)
@@ -365,16 +365,18 @@ class Join:
         self._in_flight += 1
         try:
             t = self._reader.stamp(time) if self._timed else None
-            if self._grouped or y_pred_b is not None:
-                group = key if self._grouped else ...
-                _update(accumulator, y_true, y_pred, y_pred_b, w=w, t=t, key=group)
+            if y_pred_b is not None:
+                group = {"key": key} if self._grouped else {}
+                _update(accumulator, y_true, y_pred, y_pred_b, w=w, t=t, **group)
+            elif self._grouped:
+                _update(accumulator, y_true, y_pred, w=w, t=t, key=key)
             else:  # without keywords, which take time to parse
                 _update_weighted(accumulator, y_true, y_pred, w, t)
         except BaseException as error:
             self._counts.matched -= 1
             self._counts.logged -= 2
             # Such a row is counted and skipped as it is, so the advice on how to do that goes.
-            self._refuse(2, error.reason if isinstance(error, InvalidRow) else error)
+            self.refuse(2, error.reason if isinstance(error, InvalidRow) else error)
             if not isinstance(error, Exception):
                 raise
             return True
@@ -385,7 +387,7 @@ class Join:
         return False
 
     @cython.ccall
-    def _refuse(self, rows: int64_t, reason: Any) -> cython.int:
+    def refuse(self, rows: int64_t, reason: Any) -> cython.int:
         self._counts.logged += rows
         self._counts.invalid += rows
         self.last_error = str(reason)
@@ -396,7 +398,7 @@ class Join:
 
         Each side comes with its rows, as (id, time, value, weight, key, vector).
         """
-        Engine._gather(self._accumulator, accumulator)
+        state_of(self._accumulator).merge(state_of(accumulator))
         self._now = max(self._now, now)
         self._counts.logged += counts.logged
         self._counts.matched += counts.matched

@@ -12,7 +12,7 @@ import numpy as np
 from cython import Py_ssize_t, bint, p_int, pointer, void
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.runscore.monitoring.ledger import FREE, MATCHED, Bin, Entry
-from cython.cimports.runscore.support.memory import Buffer, address
+from cython.cimports.runscore.support.memory import Buffer, address, new_buffer
 
 _LOOK_AHEAD = cython.declare(cython.int, 32)
 ENTRY = np.dtype(
@@ -28,7 +28,7 @@ class Queue:
     """Entries by time: a linked list of those that came in order, and a heap of the others."""
 
     def __init__(self, entries: Buffer) -> None:
-        self.entries, self.heap = entries, Buffer(cython.sizeof(cython.int))
+        self.entries, self.heap = entries, new_buffer(cython.sizeof(cython.int))
         self.head = self.tail = self.heaped = self.size = 0
 
     def entry(self, slot: cython.int) -> pointer[Entry]:
@@ -99,7 +99,7 @@ class Ledger:
     """
 
     def __cinit__(self) -> None:
-        self.entries = Buffer(cython.sizeof(Entry))
+        self.entries = new_buffer(cython.sizeof(Entry))
         self.pending, self.matched = Queue(self.entries), Queue(self.entries)
         self.ids: list[Any] = [None]
         self.keys: list[Any] = [None]

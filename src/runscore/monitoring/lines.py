@@ -118,11 +118,11 @@ class Feed:
         self._lines_done += 1
 
     def _log(self, lines: list[Any]) -> None:
-        for place, reason in self._monitor._log_lines(lines, self._key_of):
+        for place, reason in self._monitor.log_lines(lines, self._key_of):
             self._report(place, reason)
 
     def _refuse(self, reason: str) -> None:
-        self._monitor._refuse(1, reason)
+        self._monitor.refuse(1, reason)
         self._report(0, reason)
 
     def _report(self, place: int, reason: object) -> None:

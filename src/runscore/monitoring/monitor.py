@@ -12,17 +12,17 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple, Self
 
+from runscore.core import documents
+from runscore.core.accumulator import Accumulator
+from runscore.core.engine import adopt_methods, state_of
+from runscore.core.settings import checked
 from runscore.inputs.times import microseconds
-from runscore.metrics import documents
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.engine import adopt_methods
-from runscore.metrics.settings import checked
 from runscore.monitoring import stored
 from runscore.monitoring.alerts import Alert
 from runscore.monitoring.join import SIDES, Join
 from runscore.monitoring.stored import Held, Settings, Stats
 from runscore.rules.tables import Table
-from runscore.wrappers.stores.buckets import NewestBuckets
+from runscore.stores.buckets import NewestBuckets
 from runscore.wrappers.windows import LONGEST, SHORTEST
 from runscore.wrappers.wrapper import require_within
 
@@ -78,16 +78,18 @@ class Monitor(Join):
         if not (on_match is None or callable(on_match)):
             raise TypeError(f"on_match must be a function, not {on_match!r:.80}")
         spec = checked("metric", metric, Accumulator)
+        if (inputs := metric.blueprint.schema.inputs) != ("y_true", "y_pred"):
+            raise ValueError(f"a monitor logs only y_true and y_pred, but {spec} takes {inputs}")
         self.settings = Settings(max_wait, max_pending, time, clock, on_repeat).checked()
         wait = 1000 * microseconds(self.settings.max_wait)
-        self._configure(spec.kind._blank(spec), wait, self.settings)
+        self._configure(spec.blank(), wait, self.settings)
         self._alerts: tuple[Alert, ...] = ()
-        self._make_locks()
+        self.make_locks()
         self.on_match = on_match
         self.set_alerts(alerts, check_every)
         _LIVING.add(self)
 
-    def _make_locks(self) -> None:
+    def make_locks(self) -> None:
         """Also for the child of a fork, which has none of the threads that held the old ones."""
         self._gate, self._paused_by, self._in_flight = threading.RLock(), None, 0
         self._checking = threading.Lock()
@@ -130,8 +132,8 @@ class Monitor(Join):
     def _current(self) -> Accumulator:
         self._catch_up()
         accumulator: Accumulator = self._accumulator
-        if isinstance(accumulator._store, NewestBuckets):
-            accumulator._advance(accumulator._blueprint.grid.bucket(self._now))
+        if isinstance(store := state_of(accumulator).store, NewestBuckets):
+            store.advance(accumulator.blueprint.schema.grid.bucket(self._now))
         return accumulator
 
     @property
@@ -148,7 +150,7 @@ class Monitor(Join):
         for alert in alerts:
             if not isinstance(alert, Alert):
                 raise TypeError(f"alerts must hold Alert objects, not {alert!r:.80}")
-            alert._judge(table)  # refuses unknown names
+            alert.judge(table)  # refuses unknown names
         every = checked("check_every", check_every, timedelta | None)
         every = self._usual_check() if every is None else every
         require_within("check_every", every, SHORTEST, LONGEST)
@@ -161,7 +163,7 @@ class Monitor(Join):
         if self.settings.clock == "wall":
             return timedelta(seconds=1)
         metric = self.metric
-        window = metric.metric if metric._blueprint.grouped else metric
+        window = metric.metric if metric.blueprint.schema.grouped else metric
         return max(SHORTEST, getattr(window, "period", self.settings.max_wait) / 60)
 
     def check_alerts(self) -> None:
@@ -198,6 +200,10 @@ class Monitor(Join):
             timer.daemon, self._timer = True, timer
             timer.start()
 
+    def is_timer(self) -> bool:
+        """Whether this thread is still the one that checks the alerts."""
+        return self._timer is threading.current_thread()
+
     def _announce(self, *pair: Any) -> None:
         with _logging_failure("on_match"):
             self.on_match(Match(*pair))
@@ -216,7 +222,8 @@ class Monitor(Join):
             finally:
                 self._paused_by = outer
 
-    def _capture(self) -> Held:
+    def capture(self) -> Held:
+        """All that the monitor holds, at one moment."""
         with self._paused():
             accumulator = self._accumulator.copy()
             now, counts, exported = self._now, self._counts, self._ledger.export()
@@ -227,6 +234,17 @@ class Monitor(Join):
         with self._paused():
             self._take_in(held.accumulator, held.now, held.counts, sides)
         return self
+
+    @classmethod
+    def holding(cls, settings: Settings, held: Held) -> Self:
+        monitor = cls(held.accumulator.fresh(), *settings)
+        return cls._absorb(monitor, held)
+
+    def mark_saved(self, name: str) -> None:
+        """As for an accumulator: rows that were saved under one name never merge twice."""
+        if self.stats.logged:
+            state = state_of(self._accumulator)
+            state.saves = state.saves or {name}
 
     def merge(self, other: Self) -> Self:
         """Add another monitor's pairs and counts, and join the pending rows of both."""
@@ -239,7 +257,7 @@ class Monitor(Join):
                     f"and {theirs!r} in the other"
                 )
         self.metric.merge(other.metric)  # names any difference between the two
-        return self._absorb(other._capture())
+        return self._absorb(other.capture())
 
     def copy(self) -> Self:
         """A monitor with the same settings and rows, but without alerts or `on_match`."""
@@ -253,7 +271,8 @@ class Monitor(Join):
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name}={count}" for name, count in self.stats._asdict().items())
-        return f"<Monitor({self._accumulator._spec}, max_wait={self.settings.max_wait}): {counts}>"
+        spec = self._accumulator.blueprint.spec
+        return f"<Monitor({spec}, max_wait={self.settings.max_wait}): {counts}>"
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -261,11 +280,11 @@ class Monitor(Join):
     def __deepcopy__(self, memo: object) -> Self:
         return self.copy()
 
-    def _describe(self) -> dict[str, Any]:
-        return stored.describe(self.settings, self._capture())
+    def describe(self) -> dict[str, Any]:
+        return stored.describe(self.settings, self.capture())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (self._describe(), documents.own_kinds(self._accumulator._spec))
+        return restore, (self.describe(), documents.own_kinds(self._accumulator.blueprint))
 
 
 adopt_methods(Monitor, "log_prediction", "log_label")
@@ -273,8 +292,7 @@ adopt_methods(Monitor, "log_prediction", "log_label")
 
 def restore(document: Any, own_kinds: dict[str, type] | None = None) -> Monitor:
     """The monitor that a document describes. Pickles name this function: it must stay put."""
-    settings, held = stored.read(document, own_kinds)
-    return Monitor(held.accumulator.fresh(), *settings)._absorb(held)
+    return Monitor.holding(*stored.read(document, own_kinds))
 
 
 @contextmanager
@@ -289,7 +307,7 @@ def _keep_checking(reference: weakref.ref[Monitor], seconds: float) -> None:
     while True:
         time.sleep(seconds)
         monitor = reference()
-        if monitor is None or monitor._timer is not threading.current_thread():
+        if monitor is None or not monitor.is_timer():
             return
         monitor.check_alerts()
         del monitor
@@ -297,9 +315,9 @@ def _keep_checking(reference: weakref.ref[Monitor], seconds: float) -> None:
 
 def _after_fork() -> None:
     for monitor in _LIVING:
-        monitor._make_locks()
+        monitor.make_locks()
         for alert in monitor.alerts:
-            alert._lock = threading.RLock()
+            alert.after_fork()
 
 
 _LIVING: weakref.WeakSet[Monitor] = weakref.WeakSet()

@@ -11,17 +11,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from runscore.core import documents
+from runscore.core.accumulator import Accumulator
+from runscore.core.schema import MOST_OUTPUTS, Schema
+from runscore.core.settings import checked
 from runscore.inputs.clock import END_SECOND, FIRST_SECOND
-from runscore.metrics import documents
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.blueprint import MOST_OUTPUTS, Blueprint
-from runscore.metrics.intake import fit_keys
-from runscore.metrics.settings import checked
+from runscore.inputs.keys import fit_keys
 from runscore.monitoring import events
 from runscore.monitoring.halves import is_plain
 from runscore.monitoring.join import SIDES
 from runscore.monitoring.ledger import ENTRY
-from runscore.statistics.fields import Fields, StateError, require
+from runscore.stores.fields import Fields, StateError, require
 from runscore.wrappers.windows import LONGEST, SHORTEST
 from runscore.wrappers.wrapper import require_within
 
@@ -62,7 +62,7 @@ class Stats(NamedTuple):
 
 def skipped_pairs(accumulator: Accumulator) -> int:
     """With several outputs only cells are skipped, and the rest of the pair counts."""
-    return 0 if accumulator._blueprint.per_output else accumulator.skipped
+    return 0 if accumulator.blueprint.schema.per_output else accumulator.skipped
 
 
 class Rows(NamedTuple):
@@ -108,7 +108,7 @@ def sort_out(data: bytes, ids: list[Any], keys: list[Any], vectors: list[Any]) -
 def describe(settings: Settings, held: Held) -> dict[str, Any]:
     pending = len(held.rows["predictions"].ids) + len(held.rows["labels"].ids)
     stats = Stats(**held.counts, pending=pending).discounting(skipped_pairs(held.accumulator))
-    blueprint = held.accumulator._blueprint
+    schema = held.accumulator.blueprint.schema
     return {
         "format": documents.FORMAT,
         "version": documents.VERSION,
@@ -116,22 +116,22 @@ def describe(settings: Settings, held: Held) -> dict[str, Any]:
         "metric": documents.describe(held.accumulator),
         "now": held.now,
         "stats": stats._asdict(),
-        **{name: _describe_rows(name, rows, blueprint) for name, rows in held.rows.items()},
+        **{name: _describe_rows(name, rows, schema) for name, rows in held.rows.items()},
     }
 
 
-def _columns(side: str, blueprint: Blueprint) -> list[str]:
+def _columns(side: str, schema: Schema) -> list[str]:
     """The names of the values in a side's rows."""
     if side == "predictions":
-        return ["y_pred", "y_pred_b"][: 1 + blueprint.compares]
+        return ["y_pred", "y_pred_b"][: 1 + schema.compares]
     return ["y_true"] if side == "labels" else []
 
 
-def _describe_rows(side: str, rows: Rows, blueprint: Blueprint) -> dict[str, Any]:
+def _describe_rows(side: str, rows: Rows, schema: Schema) -> dict[str, Any]:
     described: dict[str, Any] = {"id": _encode_keys(rows.ids), "t": rows.times}
-    names = _columns(side, blueprint)
+    names = _columns(side, schema)
     for i, name in enumerate(names):
-        if blueprint.per_output:
+        if schema.per_output:
             described[name] = [np.array(vector[i]) for vector in rows.vectors or ()]
         elif len(names) > 1:
             described[name] = np.array([vector[i] for vector in rows.vectors or ()], float)
@@ -139,7 +139,7 @@ def _describe_rows(side: str, rows: Rows, blueprint: Blueprint) -> dict[str, Any
             described[name] = rows.values
     if side == "predictions":
         described["w"] = rows.weights
-        described["key"] = _encode_keys(rows.keys or []) if blueprint.grouped else None
+        described["key"] = _encode_keys(rows.keys or []) if schema.grouped else None
     return described
 
 
@@ -156,7 +156,9 @@ def read(document: Any, own_kinds: dict[str, type] | None) -> tuple[Settings, He
         given = Fields(fields["monitor"], *Settings._fields)
         settings = Settings(*(documents.decode(given[name], {}) for name in Settings._fields))
         settings = settings.checked()
-        rows = {side: _read_rows(side, fields[side], accumulator._blueprint) for side in SIDES}
+        rows = {
+            side: _read_rows(side, fields[side], accumulator.blueprint.schema) for side in SIDES
+        }
     except StateError:
         raise
     except (TypeError, ValueError, OverflowError) as error:
@@ -174,15 +176,15 @@ def read(document: Any, own_kinds: dict[str, type] | None) -> tuple[Settings, He
     return settings, Held(accumulator, fields.integer("now", FIRST_TIME, LAST_TIME), counts, rows)
 
 
-def _read_rows(side: str, described: Any, blueprint: Blueprint) -> Rows:
-    names = _columns(side, blueprint)
+def _read_rows(side: str, described: Any, schema: Schema) -> Rows:
+    names = _columns(side, schema)
     fields = Fields(described, "id", "t", *names, *(["w", "key"] if side == "predictions" else []))
     ids = _decode_keys(fields["id"], "id")
     require(None not in ids, "an id is missing")
     n = len(ids)
     rows = Rows(ids, fields.integers("t", n, FIRST_TIME, LAST_TIME))
-    if blueprint.per_output and names:
-        outputs = [_read_outputs(fields[name], name, n, blueprint.skips) for name in names]
+    if schema.per_output and names:
+        outputs = [_read_outputs(fields[name], name, n, schema.skips) for name in names]
         rows = rows._replace(vectors=list(zip(*outputs, strict=True)))
     elif names:
         values = np.array([fields.floats(name, n) for name in names])
@@ -193,12 +195,12 @@ def _read_rows(side: str, described: Any, blueprint: Blueprint) -> Rows:
         return rows
     weights = fields.floats("w", n)
     require((np.isfinite(weights) & (weights >= 0)).all(), "'w' must be finite and not negative")
-    if not blueprint.grouped:
+    if not schema.grouped:
         require(fields["key"] is None, "'key' must be null without groups")
         return rows._replace(weights=weights)
     keys = _decode_keys(fields["key"], "key")
     require(len(keys) == n, f"'key' must be a list of {n} keys")
-    keys = fit_keys(keys, blueprint.key_names) if blueprint.key_names else keys
+    keys = fit_keys(keys, schema.key_names) if schema.key_names else keys
     return rows._replace(weights=weights, keys=keys)
 
 

@@ -14,7 +14,7 @@ from matplotlib import dates, style, ticker
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from runscore.metrics.view import Readings
+from runscore.core.view import Readings
 from runscore.reporting.distribution import Distribution
 from runscore.reporting.series import Series
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runscore.metrics.view import Readings
-from runscore.statistics.compiler import Compilation
-from runscore.statistics.expressions import Expression, e, expression, in_lane
-from runscore.statistics.layout import Layout
+from runscore.core.engine import state_of
+from runscore.core.view import Readings
+from runscore.expressions.language import Expression, e, expression
+from runscore.kernels.kernel import Kernel
+from runscore.kernels.lowering import Lowering
 
 PERCENTILES = (50, 75, 90, 95, 99)
 MOST_CURVES = 4
@@ -37,7 +38,7 @@ def distribution_of(total: Any) -> Distribution | None:
     """For a private accumulator with one result. None if it has no sketch of errors, or no rows."""
     sketches = [
         part
-        for member in total._blueprint.view.members.values()
+        for member in total.blueprint.view.members.values()
         for part in member.formula.walk()
         if part.op == "quantile" and repr(part.arguments[0]) in _TERMS
     ]
@@ -57,12 +58,12 @@ def distribution_of(total: Any) -> Distribution | None:
 
 def _lanes(total: Any) -> dict[int, str]:
     """The first few lanes, each with its label. The second model's come after all the first's."""
-    blueprint = total._blueprint
-    models = ["a", "b"] if blueprint.compares else [""]
-    outputs = total._store.layout.lanes // len(models)
+    blueprint = total.blueprint
+    models = blueprint.schema.models or ("",)
+    outputs = state_of(total).store.scratch.kernel.outputs
     return {
         place * outputs + output: ", ".join(
-            filter(None, [f"output {output}" * blueprint.per_output, model])
+            filter(None, [f"output {output}" * blueprint.schema.per_output, model])
         )
         for output in range(min(outputs, MOST_CURVES // len(models)))
         for place, model in enumerate(models)
@@ -75,15 +76,16 @@ def _quantiles(total: Any, sketch: Expression, lanes: dict[int, str], levels: Re
     So windows, decay and blocks are merged just as they are for the metrics themselves.
     """
     formulas = [
-        in_lane(Expression("quantile", (sketch.arguments[0], expression(q)), sketch.value), lane)
-        for lane in lanes
-        for q in levels
+        Expression("quantile", (sketch.arguments[0], expression(q)), sketch.value) for q in levels
     ]
-    view, layout = total._blueprint.view, total._store.layout
-    compilation = Compilation(view.kept, layout.compilation.rules, formulas)
-    store = total._store.fresh(Layout(compilation, layout.lanes))
-    store.load(total._store.dump(np.arange(1)), 1)
-    return np.frombuffer(store.read_all(1)[0])[1 : 1 + len(formulas)].reshape(len(lanes), -1)
+    blueprint, held = total.blueprint, state_of(total).store
+    models, outputs = len(blueprint.schema.models) or 1, held.scratch.kernel.outputs
+    store = blueprint.make_store(
+        Kernel(Lowering(blueprint.plan, formulas), models, outputs, False).scratch()
+    )
+    store.load(held.dump([0]), 1)
+    values = np.frombuffer(store.read_all(1)[0])[1 : 1 + models * outputs * len(levels)]
+    return values.reshape(-1, len(levels))[list(lanes)]
 
 
 def _edges(slices: Readings, most_bins: int) -> Readings:

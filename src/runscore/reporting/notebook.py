@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from html import escape
 
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.snapshot import Snapshot
+from runscore.core.accumulator import Accumulator
+from runscore.core.snapshot import Snapshot
 from runscore.reporting.series import Series, counted, key_parts, number, series_of, text
 
 MOST_ROWS = 20
@@ -17,7 +17,7 @@ def as_html(accumulator: Accumulator) -> str:
     accumulator = accumulator.copy()
     snapshot = Snapshot.of(accumulator)
     series = series_of(snapshot)
-    notes = [text(accumulator._spec), counted(accumulator.count, "row")]
+    notes = [text(accumulator.blueprint.spec), counted(accumulator.count, "row")]
     if accumulator.skipped:
         notes.append(f"{accumulator.skipped:,} skipped")
     if len(snapshot.counts) > MOST_ROWS:
@@ -42,11 +42,13 @@ def _down(snapshot: Snapshot, series: list[Series]) -> list[list[str]]:
 def _across(snapshot: Snapshot, series: list[Series]) -> list[list[str]]:
     blueprint, keys, starts = snapshot.blueprint, snapshot.keys, snapshot.starts
     series = [each for each in series if each.metric != "count"]
-    head = [] if keys is None else list(map(text, blueprint.key_names or ["key"]))
+    head = [] if keys is None else list(map(text, blueprint.schema.key_names or ["key"]))
     table = [[*head, *["time"] * (starts is not None), "count", *(each.heading for each in series)]]
     for row, count in enumerate(snapshot.counts[:MOST_ROWS]):
         labels = (
-            [] if keys is None else [*key_parts(keys[snapshot.groups[row]], blueprint.key_names)]
+            []
+            if keys is None
+            else [*key_parts(keys[snapshot.groups[row]], blueprint.schema.key_names)]
         )
         if starts is not None and blueprint.bucket_start is not None:
             labels.append(blueprint.bucket_start(int(starts[row])))

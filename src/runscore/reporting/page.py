@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from runscore.metrics.snapshot import Snapshot
+from runscore.core.snapshot import Snapshot
 from runscore.reporting.distribution import PERCENTILES, distribution_of
 from runscore.reporting.series import counted, frozen, number, text
-from runscore.storage import write_atomically
 from runscore.support.extras import require_extra
+from runscore.support.files import write_atomically
 
 if TYPE_CHECKING:
-    from runscore import Accumulator, Monitor
+    from runscore.core.accumulator import Accumulator
+    from runscore.monitoring.monitor import Monitor
 
 
 def report(
@@ -52,15 +53,15 @@ def _contents(source: Any, by: str | None, min_count: int) -> dict[str, Any]:
     from runscore.reporting import charts, sections
 
     whole, monitor_counts = frozen(source)
-    blueprint = whole._blueprint
-    groups = whole if blueprint.grouped else None
+    blueprint = whole.blueprint
+    groups = whole if blueprint.schema.grouped else None
     total = None if groups and blueprint.ordered else groups.total() if groups else whole
     span, time_charts = None, []
     if total and blueprint.bucket_start:
         timeline = Snapshot.of(total)
         if timeline.starts is not None and len(timeline.starts):
             first, last = map(int, timeline.starts[[0, -1]])
-            span = [*map(blueprint.bucket_start, (first, blueprint.grid.span(last)[1]))]
+            span = [*map(blueprint.bucket_start, (first, blueprint.schema.grid.span(last)[1]))]
             time_charts = sections.time_charts(timeline, timeline.starts)
         total, groups = total.total(), groups and groups.pooled()
     distribution = total and distribution_of(total)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runscore.metrics.snapshot import Snapshot
-from runscore.metrics.view import Member
+from runscore.core.snapshot import Snapshot
+from runscore.core.view import Member
 from runscore.reporting import charts
 from runscore.reporting.series import Series, counted, key_parts, series_of, text
 
@@ -50,7 +50,7 @@ class Ranking(NamedTuple):
 
 
 def tiles(total: Any) -> list[Tile]:
-    members = total._blueprint.view.members
+    members = total.blueprint.view.members
     return [
         Tile(metric, _direction(members[metric]), series[:MOST_LINES], len(series[MOST_LINES:]))
         for metric, series in _by_metric(series_of(Snapshot.of(total)))[:MOST_TILES]
@@ -60,7 +60,7 @@ def tiles(total: Any) -> list[Tile]:
 def time_charts(snapshot: Snapshot, starts: Any) -> list[Chart]:
     """A chart for each metric of a timeline, and one of its rows."""
     blueprint, first = snapshot.blueprint, int(starts[0])
-    length = blueprint.grid.span(first)[1] - first
+    length = blueprint.schema.grid.span(first)[1] - first
     zone = blueprint.bucket_start(first).tzinfo  # type: ignore[misc]
     lines = [
         each
@@ -83,7 +83,7 @@ def time_charts(snapshot: Snapshot, starts: Any) -> list[Chart]:
 
 def ranking(groups: Any, by: str | None, min_count: int) -> Ranking | None:
     """The weakest groups. None if no metric has a direction, or no group can be ranked."""
-    members, names = groups._blueprint.view.members, groups.names
+    members, names = groups.blueprint.view.members, groups.names
     directed = any(member.better is not None for member in members.values())
     if not groups.count or not (directed or by):
         return None

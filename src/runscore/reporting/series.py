@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.snapshot import Snapshot
-from runscore.metrics.view import Readings
+from runscore.core.accumulator import Accumulator
+from runscore.core.snapshot import Snapshot
+from runscore.core.view import Readings
+from runscore.inference.intervals import Comparison, Estimate
 from runscore.support.text import printable
-from runscore.wrappers.intervals import Comparison, Estimate
 
 LONGEST_TEXT = 200
 

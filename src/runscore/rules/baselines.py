@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
 from runscore.rules.tables import Table, overall, positions, timeline_in
 from runscore.wrappers.groups import GroupBy
 from runscore.wrappers.timeline import Timeline

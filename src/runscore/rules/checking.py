@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
 from runscore.rules.baselines import Baseline
 from runscore.rules.syntax import COMPARISONS, Rule, parse
 from runscore.rules.tables import Table, overall

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.blueprint import Blueprint
-from runscore.metrics.snapshot import Snapshot
-from runscore.metrics.view import flatten
+from runscore.core.accumulator import Accumulator
+from runscore.core.blueprint import Blueprint
+from runscore.core.snapshot import Snapshot
+from runscore.core.view import flatten
 from runscore.wrappers.groups import GroupBy
 from runscore.wrappers.timeline import Timeline
 
@@ -33,7 +33,9 @@ class Table:
         if name in self.columns:
             return self.columns[name]
         names, blueprint = list(self.columns), self.snapshot.blueprint
-        if blueprint.per_output and not self.counts.any():  # the first row tells how many outputs
+        if (
+            blueprint.schema.per_output and not self.counts.any()
+        ):  # the first row tells how many outputs
             names += _columns_of_one_output(blueprint)
             if re.sub(r"\.\d+$", ".0", name) in names:
                 return np.full(len(self.counts), np.nan)
@@ -58,7 +60,7 @@ class Table:
 
 
 def _columns_of_one_output(blueprint: Blueprint) -> list[str]:
-    no_readings = np.empty((0, blueprint.make_store(blueprint.layout(1)).reading_width))
+    no_readings = np.empty((0, blueprint.reading_width(1)))
     results = blueprint.view.results(no_readings).items()
     columns = (column for name, result in results for column in flatten(name, result))
     return [name for name, values in columns if values.dtype.kind == "f"]

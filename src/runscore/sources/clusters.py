@@ -14,8 +14,8 @@ from typing import Any
 
 from runscore.sources.errors import reading
 from runscore.sources.job import Job
+from runscore.sources.progress import Progress
 from runscore.sources.tables import distinct, header_of, pieces_of_batches, score_table
-from runscore.sources.tally import Tally
 from runscore.support.extras import require_extra
 
 BRANCHES = 16
@@ -24,20 +24,20 @@ _SPARK_STATES = "part long, state binary"
 
 
 def _wanted(header: list[Any], job: Job) -> dict[Any, Any]:
-    if job.template._blueprint.ordered:
+    if job.template.blueprint.ordered:
         raise ValueError(
-            f"{job.template._spec} depends on the order of rows, which a cluster does not keep: "
-            "use TimeRolling, Timeline, or Decayed with a timedelta"
+            f"{job.template.blueprint.spec} depends on the order of rows, which a cluster does "
+            "not keep: use TimeRolling, Timeline, or Decayed with a timedelta"
         )
     return job.columns.find(header, _ORIGIN)
 
 
 @reading(_ORIGIN)
-def score_dask(frame: Any, job: Job) -> Tally:
+def score_dask(frame: Any, job: Job) -> Progress:
     if not hasattr(frame, "columns"):
         raise TypeError(f"score takes a Dask data frame, not a {type(frame).__name__}")
     delayed = require_extra("dask", "dask").delayed
-    found = _wanted(header_of(frame.columns, frame._meta.index.names), job)
+    found = _wanted(header_of(frame.columns, frame._meta.index.names), job)  # noqa: SLF001
     narrow = frame[[name for name in distinct(found) if name in frame.columns]]
     # Unlike a delayed call on each partition, this is fused with the task that reads it.
     states = narrow.map_partitions(
@@ -45,24 +45,24 @@ def score_dask(frame: Any, job: Job) -> Tally:
     ).to_delayed()
     while len(states) > 1:
         starts = range(0, len(states), BRANCHES)
-        states = [delayed(Tally.merged)(states[start : start + BRANCHES]) for start in starts]
-    tally: Tally = states[0].compute()
-    return tally
+        states = [delayed(Progress.merged)(states[start : start + BRANCHES]) for start in starts]
+    progress: Progress = states[0].compute()
+    return progress
 
 
-def _score_dask_partition(job: Job, partition: Any, partition_info: Any = None) -> Tally:
+def _score_dask_partition(job: Job, partition: Any, partition_info: Any = None) -> Progress:
     return score_table(partition, job, f"partition {partition_info['number']}")
 
 
 @reading(_ORIGIN)
-def score_pandas_on_spark(frame: Any, job: Job) -> Tally:
+def score_pandas_on_spark(frame: Any, job: Job) -> Progress:
     named = header_of(frame.columns, frame.index.names)[len(frame.columns) :]
     levels = [name if name in named else f"_level_{i}" for i, name in enumerate(frame.index.names)]
     return score_spark(frame.to_spark(index_col=levels), job)
 
 
 @reading(_ORIGIN)
-def score_spark(frame: Any, job: Job) -> Tally:
+def score_spark(frame: Any, job: Job) -> Progress:
     require_extra("pyarrow", "spark")
     from pyspark import cloudpickle
     from pyspark.errors import PythonException
@@ -80,13 +80,13 @@ def score_spark(frame: Any, job: Job) -> Tally:
         if ours := re.search(r"(?m)^(Value|Type)Error: (.*)", str(error)):
             raise (ValueError if ours[1] == "Value" else TypeError)(ours[2]) from error
         raise
-    tallies = (cloudpickle.loads(state) for _, state in merged)
-    return Tally.merged(chain([Tally(job.template)], tallies))
+    parts = (cloudpickle.loads(state) for _, state in merged)
+    return Progress.merged(chain([Progress(job.template)], parts))
 
 
 def _score_spark_partition(job: Job, names: dict[Any, str], batches: Any) -> Iterator[Any]:
     pieces = pieces_of_batches(batches, names, f"partition {_task_number()}")
-    yield _as_spark_row(Tally.of(pieces, job))
+    yield _as_spark_row(Progress.of(pieces, job))
 
 
 def _merge_spark_states(batches: Any) -> Iterator[Any]:
@@ -94,14 +94,14 @@ def _merge_spark_states(batches: Any) -> Iterator[Any]:
 
     states = (cloudpickle.loads(state.as_py()) for batch in batches for state in batch["state"])
     for first in states:
-        yield _as_spark_row(Tally.merged(chain([first], states)))
+        yield _as_spark_row(Progress.merged(chain([first], states)))
 
 
-def _as_spark_row(tally: Tally) -> Any:
+def _as_spark_row(progress: Progress) -> Any:
     import pyarrow as pa
     from pyspark import cloudpickle
 
-    state = cloudpickle.dumps(tally)  # type: ignore[no-untyped-call]
+    state = cloudpickle.dumps(progress)  # type: ignore[no-untyped-call]
     return pa.record_batch({"part": [_task_number()], "state": [state]})
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 from unicodedata import normalize
 
-from runscore.metrics.blueprint import Blueprint
+from runscore.core.blueprint import Blueprint
 
 MOST_LISTED = 50
 
@@ -20,39 +20,29 @@ class Columns:
     roles: dict[str, tuple[Any, ...]]
 
     @classmethod
-    def named(
-        cls, blueprint: Blueprint, y_true: Any, y_pred: Any, **optional: Any | None
-    ) -> Columns:
-        """Check the names against what the accumulator takes, before anything is read."""
-        spec, roles = blueprint.spec, {"y_true": names_in(y_true)}
-        if not blueprint.compares:
-            roles["y_pred"] = names_in(y_pred)
-        elif len(models := names_in(y_pred)) == 2:
-            roles["y_pred_a"], roles["y_pred_b"] = map(names_in, models)
-        else:
-            raise TypeError(f"{spec} needs two predictions, as in y_pred=['a', 'b']")
-        outputs = set(map(len, roles.values()))
-        if blueprint.per_output and (len(outputs) > 1 or 0 in outputs):
-            raise ValueError("y_true and y_pred must each name a column for every output")
-        if not blueprint.per_output and outputs != {1}:
-            raise TypeError(
-                f"{spec} takes one target and one prediction: "
-                "Compare takes two models, and PerOutput several outputs"
-            )
-        roles |= {role: names for role, given in optional.items() if (names := names_in(given))}
-        for role, taken, needed, wrapper in [
-            ("t", blueprint.timed, blueprint.timed, "Timeline or TimeRolling"),
-            ("key", blueprint.grouped, blueprint.grouped, "GroupBy"),
-            ("block", blueprint.has_blocks, False, "WithInterval or Compare"),
-        ]:
-            if role in roles and not taken:
-                raise TypeError(f"{spec} takes no {role}=: wrap it in {wrapper}")
-            if needed and role not in roles:
-                raise TypeError(f"{spec} needs {role}=, the name of a column")
+    def named(cls, blueprint: Blueprint, **given: Any) -> Columns:
+        """Check the names against what the accumulator takes, before anything is read.
+
+        An input that is not given is looked for under its own name.
+        """
+        spec, schema = blueprint.spec, blueprint.schema
+        given = {role: names for role, names in given.items() if names_in(names)}
+        roles = {}
+        for value in schema.values:
+            names = given.get(value.input, value.input)
+            if schema.compares and value.model is not None:
+                if len(names_in(names)) != len(schema.models):
+                    what = "predictions" if value.input == "y_pred" else "columns"
+                    raise TypeError(f"{spec} needs two {what}, as in {value.input}=['a', 'b']")
+                names = names_in(names)[value.model]
+            roles[value.name] = names_in(names)
+        _require_outputs(blueprint, roles)
+        others = {role: names_in(given[role]) for role in given if role not in schema.inputs}
+        schema.require(spec, roles | others)
         for role in ("w", "t"):
-            if len(roles.get(role, ())) > 1:
-                raise TypeError(f"{role} names one column, not {optional[role]!r:.80}")
-        return cls(roles)
+            if len(others.get(role, ())) > 1:
+                raise TypeError(f"{role} names one column, not {given[role]!r:.80}")
+        return cls(roles | others)
 
     def of(self, *roles: str) -> list[Any]:
         """The distinct names that fill these arguments, or any."""
@@ -106,6 +96,23 @@ class Columns:
                     )
         if len(models) == 2 and models[0] == models[1]:
             raise ValueError(f"both models are {listed(models[0])}: name two different columns")
+
+
+def _require_outputs(blueprint: Blueprint, roles: dict[str, tuple[Any, ...]]) -> None:
+    """One column of a row's input may serve all the outputs."""
+    outputs = len(roles["y_true"])
+    counts = {
+        len(roles[value.name])
+        for value in blueprint.schema.values
+        if value.model is not None or len(roles[value.name]) != 1
+    }
+    if blueprint.schema.per_output and (counts - {outputs} or not outputs):
+        raise ValueError("y_true and y_pred must each name a column for every output")
+    if not blueprint.schema.per_output and counts | {outputs} != {1}:
+        raise TypeError(
+            f"{blueprint.spec} takes one target and one prediction: "
+            "Compare takes two models, and PerOutput several outputs"
+        )
 
 
 def names_in(given: Any) -> tuple[Any, ...]:

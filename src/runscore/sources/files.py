@@ -17,20 +17,20 @@ from runscore.sources.formats import read_pieces
 from runscore.sources.job import Job, Piece
 from runscore.sources.keys import join_spellings
 from runscore.sources.paths import StrPath, list_files, partitions_of
+from runscore.sources.progress import Progress
 from runscore.sources.streams import STANDARD_INPUT, opened
-from runscore.sources.tally import Tally
 
-Progress = Callable[[int, float | None], None]
+OnProgress = Callable[[int, float | None], None]
 """Is told the number of rows read, and their share of the whole where that is known."""
 
 
-def score_files(paths: Iterable[StrPath], job: Job, progress: Progress | None = None) -> Any:
-    with closing(_read_files(list_files(paths), job, progress)) as pieces:
-        return join_spellings(Tally.of(pieces, job).finish())
+def score_files(paths: Iterable[StrPath], job: Job, on_progress: OnProgress | None = None) -> Any:
+    with closing(_read_files(list_files(paths), job, on_progress)) as pieces:
+        return join_spellings(Progress.of(pieces, job).finish())
 
 
 def _read_files(
-    files: list[str], job: Job, progress: Progress | None
+    files: list[str], job: Job, on_progress: OnProgress | None
 ) -> Generator[Piece, None, None]:
     sizes = [os.path.getsize(file) if os.path.isfile(file) else 0 for file in files]
     rows, done, whole = 0, 0, sum(sizes) if all(sizes) else 0
@@ -42,8 +42,8 @@ def _read_files(
                 rows += len(piece.numbers)
                 unseen.intersection_update(piece.absent)
                 fields |= dict.fromkeys(piece.fields)
-                if progress:
-                    progress(rows, (done + share * size) / whole if whole else None)
+                if on_progress:
+                    on_progress(rows, (done + share * size) / whole if whole else None)
         done += size
     if fields:  # JSON may leave a field out of any row, but one that no row has is a wrong name
         origin = _origin(files[0]) if len(files) == 1 else f"each of the {len(files)} files"

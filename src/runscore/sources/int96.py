@@ -16,7 +16,7 @@ def in_microseconds(dataset: Any, names: Collection[str]) -> Any:
     if not suspects:
         return dataset
     # Arrow has no public way to take a filtered dataset apart.
-    condition = dataset._scan_options.get("filter")
+    condition = dataset._scan_options.get("filter")  # noqa: SLF001
     if isinstance(dataset, ds.UnionDataset):
         reopened = _union(dataset, suspects)
     elif isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
@@ -44,7 +44,7 @@ def _files(dataset: Any, suspects: list[str]) -> Any:
         source = old.path if old.buffer is None else old.buffer
         return parquet.make_fragment(source, old.filesystem, old.partition_expression, groups)
 
-    fragments = list(dataset._get_fragments(None))
+    fragments = list(dataset._get_fragments(None))  # noqa: SLF001
     first = [reopen(fragment).physical_schema for fragment in fragments[:1]]
     schema = _coarser(dataset.schema, suspects, first)
     return schema and ds.FileSystemDataset(

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runscore.core.accumulator import Accumulator
+from runscore.core.refusals import InvalidRow
 from runscore.inputs.numbers import as_numbers, library_of
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.intake import InvalidRow
 from runscore.sources.columns import Columns, listed
 from runscore.sources.notation import PLAIN, BadCell, Notation
 from runscore.sources.times import times
@@ -82,7 +82,7 @@ class Job:
         arguments = self.arguments(piece)
         try:
             with _refusing_types(piece, self.columns.labels):
-                self.update(accumulator, arguments)
+                accumulator.update(**arguments)
         except InvalidRow as error:
             raise ValueError(f"{self.explain(piece, error.row, error)}. {SKIP_ADVICE}") from None
 
@@ -93,12 +93,6 @@ class Job:
             arguments["y_true"] = targets = arguments["y_true"].astype(float)
             targets[list(piece.flaws)] = np.nan
         return arguments
-
-    @staticmethod
-    def update(accumulator: Accumulator, arguments: dict[str, Any]) -> None:
-        named = dict(arguments)
-        values = [named.pop(role) for role in arguments if role.startswith("y_")]
-        accumulator.update(*values, **named)
 
     def culprits(self, error: InvalidRow) -> list[Any]:
         """The columns that made a row invalid."""
@@ -120,7 +114,7 @@ class Job:
 
     def _argument(self, role: str, piece: Piece) -> Any:
         columns = [self._column(role, name, piece) for name in self.columns.roles[role]]
-        if role.startswith("y_") and self.template._blueprint.per_output:
+        if role not in ("w", "t", "key", "block") and self.template.blueprint.schema.per_output:
             return np.stack(columns).T
         return columns[0] if len(columns) == 1 else tuple(columns)
 
@@ -131,7 +125,9 @@ class Job:
         with _converting(piece, name):
             if role != "t":
                 return _labels(column, piece.is_text)
-            return times(column, self.notation.time_format, self.template._blueprint.date_zone)
+            return times(
+                column, self.notation.time_format, self.template.blueprint.schema.date_zone
+            )
 
 
 def _labels(column: Any, is_text: bool) -> Any:

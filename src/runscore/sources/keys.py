@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from types import NoneType
 from typing import Any, TypeVar
 
-from runscore.metrics.accumulator import Accumulator
+from runscore.core.accumulator import Accumulator
+from runscore.core.engine import state_of
 from runscore.wrappers.groups import GroupBy
 
 Filled = TypeVar("Filled", bound=Accumulator)
@@ -12,7 +13,7 @@ Filled = TypeVar("Filled", bound=Accumulator)
 
 def join_spellings(accumulator: Filled) -> Filled:
     """Store 7 is a number in Parquet and text in CSV. Where both occur, they are the text's."""
-    if not isinstance(accumulator, GroupBy) or accumulator._blueprint.ordered:
+    if not isinstance(accumulator, GroupBy) or accumulator.blueprint.ordered:
         return accumulator
     keys = list(accumulator)
     shapes = {len(key) if isinstance(key, tuple) else None for key in keys}
@@ -25,7 +26,7 @@ def join_spellings(accumulator: Filled) -> Filled:
     if spelled == keys:
         return accumulator
     joined = accumulator.fresh()
-    joined._gather(accumulator, spelled)
+    state_of(joined).merge(state_of(accumulator), spelled, orders=state_of(accumulator).orders)
     return joined
 
 

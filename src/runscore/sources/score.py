@@ -7,8 +7,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.settings import template_spec
+from runscore.core.accumulator import Accumulator
+from runscore.core.settings import template_spec
+from runscore.inference.intervals import Compare, WithInterval
 from runscore.metrics.suite import Suite
 from runscore.sources.clusters import score_dask, score_pandas_on_spark, score_spark
 from runscore.sources.columns import Columns, names_in
@@ -17,7 +18,6 @@ from runscore.sources.notation import Notation
 from runscore.sources.tables import score_table
 from runscore.support.extras import require_extra
 from runscore.wrappers.groups import GroupBy
-from runscore.wrappers.intervals import Compare, WithInterval
 
 Names: TypeAlias = Hashable | Sequence[Any]
 Template = TypeVar("Template", bound=Accumulator)
@@ -28,7 +28,7 @@ def score(
     metric: Template | None = None,
     *,
     y_true: Names = "y_true",
-    y_pred: Names = "y_pred",
+    y_pred: Names = None,
     w: Hashable = None,
     t: Hashable = None,
     key: Names = None,
@@ -40,6 +40,7 @@ def score(
     escape: str | None = None,
     row_names: bool = False,
     keep_totals: bool = False,
+    **inputs: Names,
 ) -> Template:
     """A new accumulator like `metric`, filled from the named columns of `source`.
 
@@ -50,11 +51,13 @@ def score(
     `metric` is a template, and stays empty. Without one the default suite is used, for each `key`
     if there is one, and compared if `y_pred` names two models. `key` and `block` may name several
     columns, as do `y_true` and `y_pred` for `PerOutput`. Several key columns give their names to
-    a `GroupBy` that has none.
+    a `GroupBy` that has none. `inputs` name the columns of whatever else the formulas use, as in
+    `price="unit_price"`. Like `y_pred`, each is otherwise looked for under its own name.
 
-    `decimal`, `thousands`, `encoding` and `time_format` (as for `strptime`) say how text is
-    written. In CSV, `escape` is the mark before a quote within quotes, `row_names` says that rows
-    start with a field that the header lacks, and `keep_totals` scores rows that look like totals.
+    `decimal`, `thousands`, `encoding` and `time_format` (s, ms, us, ns, days, or as for `strptime`)
+    say how text is written. In CSV, `escape` is the mark before a quote within quotes, `row_names`
+    says that rows start with a field that the header lacks, and `keep_totals` scores rows that look
+    like totals.
 
     >>> import pandas as pd
     >>> from runscore import MAE
@@ -67,7 +70,9 @@ def score(
     template_spec(template)  # refuses one that holds rows, which the result would lack
     if isinstance(template, GroupBy):
         template, key = _match_names(template, names_in(key))
-    columns = Columns.named(template._blueprint, y_true, y_pred, w=w, t=t, key=key, block=block)
+    columns = Columns.named(
+        template.blueprint, y_true=y_true, y_pred=y_pred, w=w, t=t, key=key, block=block, **inputs
+    )
     notation = Notation(
         decimal=decimal,
         thousands=thousands,

@@ -9,18 +9,18 @@ from typing import Any
 from runscore.inputs.numbers import library_of
 from runscore.sources.errors import reading
 from runscore.sources.job import PIECE_ROWS, Job, Piece
-from runscore.sources.tally import Tally
+from runscore.sources.progress import Progress
 from runscore.support.extras import require_extra
 
 FRAME_ROWS = 1 << 21  # rows that are in memory already need no small pieces
 
 
-def score_table(source: Any, job: Job, origin: str = "the table") -> Tally:
+def score_table(source: Any, job: Job, origin: str = "the table") -> Progress:
     def pieces() -> Iterator[Piece]:
         with reading(origin):  # a query or a dataset does its work as it is read
             yield from _pieces(source, job, origin)
 
-    return Tally.of(pieces(), job)
+    return Progress.of(pieces(), job)
 
 
 def header_of(columns: Iterable[Any], levels: Iterable[Any]) -> list[Any]:

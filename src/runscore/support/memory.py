@@ -4,22 +4,26 @@ State lives here and not in NumPy arrays because NumPy may release the GIL, and 
 GIL from the first write to the last is what makes an update atomic.
 """
 
+from typing import TYPE_CHECKING
+
 import cython
-from cython import Py_ssize_t, p_char, p_void
+from cython import Py_ssize_t, bint, p_char, p_void, pointer, size_t, void
 from cython.cimports.cpython.buffer import PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cython.cimports.cpython.mem import PyMem_Free, PyMem_Realloc
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.libc.string import memset
+from cython.cimports.libc.stdlib import calloc, free, malloc
+from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.runscore.support.structs import Memory, ask_for_huge_pages
+
+HUGE_PAGE = cython.declare(Py_ssize_t, 1 << 21)
 
 
 @cython.cclass
 class Buffer:
     """An endless array of zeroed items, which grows when one is asked for."""
 
-    def __cinit__(self, item_size: Py_ssize_t = 8) -> None:
-        self.item_size = item_size
-        self.capacity = 0
-        self.data = cython.NULL
+    if TYPE_CHECKING:  # declared in the .pxd
+        item_size: int
 
     def __dealloc__(self) -> None:
         PyMem_Free(self.data)
@@ -33,11 +37,46 @@ class Buffer:
                 raise MemoryError
             used = self.capacity * self.item_size
             memset(data + used, 0, capacity * self.item_size - used)
-            self.data, self.capacity = data, capacity
+            self.data: p_char = data
+            self.capacity: Py_ssize_t = capacity
         return self.data + item * self.item_size
 
-    def integer(self, item: Py_ssize_t) -> cython.pointer[int64_t]:
-        return cython.cast(cython.pointer[int64_t], self.at(item))
+    def integer(self, item: Py_ssize_t) -> pointer[int64_t]:
+        return cython.cast(pointer[int64_t], self.at(item))
+
+
+def new_buffer(item_size: Py_ssize_t) -> Buffer:
+    buffer: Buffer = Buffer.__new__(Buffer)
+    buffer.item_size = item_size
+    return buffer
+
+
+def grow(memory: pointer[Memory], size: Py_ssize_t) -> bint:
+    """Make working memory hold `size` bytes, the new ones zeros. False if memory ran out."""
+    if size <= memory.size:
+        return True
+    size = max(size, 4 * memory.size if memory.size < 16 * HUGE_PAGE else 2 * memory.size)
+    is_large: bint = size >= HUGE_PAGE // 2
+    alignment: size_t = HUGE_PAGE if is_large else 64
+    size = (size + alignment - 1) & ~(alignment - 1)
+    base = calloc(size + alignment, 1) if is_large else malloc(size + alignment)
+    if not base:
+        return False
+    data = cython.cast(p_char, (cython.cast(size_t, base) + alignment - 1) & ~(alignment - 1))
+    if is_large:  # scattered writes would otherwise wait mostly for the page tables
+        ask_for_huge_pages(data, size)
+    else:
+        memset(data + memory.size, 0, size - memory.size)
+    if memory.size:
+        memcpy(data, memory.data, memory.size)
+    free(memory.base)
+    memory[0] = Memory(base=base, data=data, size=size)
+    return True
+
+
+def release(memory: pointer[Memory]) -> void:
+    free(memory.base)
+    memory[0] = Memory(base=cython.NULL, data=cython.NULL, size=0)
 
 
 def address(array: object) -> p_void:

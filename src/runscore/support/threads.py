@@ -1,6 +1,6 @@
-"""Runs the parts of one job on several cores.
+"""Runs the parts of one task on several cores.
 
-Threads start for the job and end with it. There is no pool to go stale in a child after
+Threads start for the task and end with it. There is no pool to go stale in a child after
 `fork`, and no Python code runs meanwhile, so Ctrl-C cannot land halfway.
 """
 
@@ -43,7 +43,7 @@ def _work(argument: p_void) -> void:
             pythread.PyThread_release_lock(crew.finished)
         if done:
             return
-        if not crew.task(crew.job, part):
+        if not crew.task(crew.argument, part):
             crew.failed = True
 
 
@@ -61,19 +61,19 @@ def thread_count(rows: Py_ssize_t) -> Py_ssize_t:
 
 
 def run_parts(
-    task: Task, job: p_void, parts: Py_ssize_t, rows: Py_ssize_t, release_gil: bint
+    task: Task, argument: p_void, parts: Py_ssize_t, rows: Py_ssize_t, release_gil: bint
 ) -> void:
-    """Call `task(job, part)` for each part. A task returns false when memory runs out.
+    """Call `task(argument, part)` for each part. A task returns false when memory runs out.
 
     `rows` measures the work, in rows of the default suite.
     """
     if rows < ROWS_WORTH_THE_GIL:
         for part in range(parts):
-            if not task(job, part):
+            if not task(argument, part):
                 raise MemoryError
         return
     crew = cython.declare(Crew)
-    crew.task, crew.job, crew.parts, crew.next_part = task, job, parts, 0
+    crew.task, crew.argument, crew.parts, crew.next_part = task, argument, parts, 0
     crew.working, crew.failed = 1, False
     crew.turn, crew.finished = pythread.PyThread_allocate_lock(), pythread.PyThread_allocate_lock()
     if not crew.turn or not crew.finished:

@@ -1,1 +1,1 @@
-"""Accumulators around another: outputs, intervals, windows and groups."""
+"""Accumulators around another: outputs, windows, timelines and groups."""

@@ -3,42 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from runscore.inputs.keys import as_key
-from runscore.metrics.blueprint import Blueprint, Level
-from runscore.metrics.engine import Engine
-from runscore.metrics.intake import fit_keys
-from runscore.metrics.settings import checked
-from runscore.metrics.snapshot import Snapshot
-from runscore.wrappers.timeline import MOST_SLOTS, Every, Timeline
+from runscore.core.accumulator import Accumulator, Result_co
+from runscore.core.blueprint import Blueprint, Level
+from runscore.core.engine import Engine, state_of
+from runscore.core.settings import checked
+from runscore.core.snapshot import Snapshot
+from runscore.inputs.keys import as_key, fit_keys
+from runscore.stores.groups import MOST_SLOTS
+from runscore.wrappers.timeline import Every, Timeline, coarsen, pool
 from runscore.wrappers.windows import Clocked
 from runscore.wrappers.wrapper import require_within
 
 
-class GroupBy(Clocked):
+class GroupBy(Clocked[dict[Any, Result_co]]):
     """The metric for each key: `result()` is `{key: result}`, in the order first seen.
 
     `update` takes `key=`: one key, a column of them, or a tuple of columns, which `names`
-    names. `max_groups` defaults to about 4 GB of state.
+    names. Without `max_groups`, the limit on groups is 4 GB of state.
 
     >>> from runscore import MAE
     >>> GroupBy(MAE())([1, 3, 8], [0, 0, 0], key=["a", "a", "b"])
     {'a': 2.0, 'b': 8.0}
     """
 
+    metric: Accumulator[Result_co]
     names: str | tuple[str, ...] | list[str] | None = None
     max_groups: int | None = None
+    lenient_settings = ("names", "max_groups")
     _level = Level.GROUPS
 
-    result_of = Engine._result_of
+    if TYPE_CHECKING:
+
+        def result_of(self, key: Any) -> Result_co: ...
+    else:
+        result_of = Engine.read_group
 
     @classmethod
-    def _settle(cls, settings: dict[str, Any]) -> dict[str, Any]:
+    def _settle(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        settings = super()._settle(args, kwargs)
         names = settings["names"]
-        return super()._settle(settings | {"names": (names,) if isinstance(names, str) else names})
+        return settings | {"names": (names,) if isinstance(names, str) else names}
 
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
         if self.max_groups is not None:
@@ -52,54 +60,71 @@ class GroupBy(Clocked):
                 if name in taken or name.partition(".")[0] in inner.view.members:
                     raise ValueError(f"{name!r} cannot name a key: the table has such a column")
                 taken.add(name)
-        return {"key_names": names, "max_groups": self.max_groups}
+        return {
+            "grouped": True,
+            "key_names": names,
+            "max_groups": self.max_groups,
+            "is_limited": inner.is_limited or self.max_groups is None,
+        }
+
+    def _require_alike(self, other: Self) -> None:
+        """Groups without names merge with any whose keys have as many parts."""
+        super()._require_alike(other)
+        if self.names and other.names and self.names != other.names:
+            raise ValueError(
+                f"cannot merge {other.blueprint.spec} into {self._spec}: "
+                f"names is {self.names!r} in one and {other.names!r} in the other"
+            )
+        if (
+            not other.names
+            and fit_keys(keys := list(other), self.blueprint.schema.key_names) != keys
+        ):
+            raise ValueError(f"cannot merge keys that are tuples of one part into {self._spec}")
 
     def _slot(self, key: Any) -> int | None:
         key = as_key(key)
         if isinstance(key, tuple) and len(key) == 1 == len(self.names or ()):
             (key,) = key
-        return self._keys.slots.get(key)  # type: ignore[no-any-return]
+        return state_of(self).groups.slots.get(key)  # type: ignore[no-any-return]
 
-    def _timeline(self, action: str) -> Timeline:
+    def _timeline(self, action: str) -> Timeline[Any]:
         template = self._template()
         if not isinstance(template, Timeline):
             raise ValueError(f"{self._spec} holds no Timeline to {action}")
         return template
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Accumulator[Result_co]:
         """A copy of one group's accumulator."""
         if (slot := self._slot(key)) is None:
             raise KeyError(key)
-        group = self._template()
-        group._gather(self, source=slot)
-        if isinstance(group, Clocked):
-            group._store.late = 0  # it is counted for all groups together
+        group: Accumulator[Result_co] = self._template()
+        state_of(group).merge(state_of(self), only=slot)
         return group
 
     def __contains__(self, key: Any) -> bool:
         return self._slot(key) is not None
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(list(self._keys.labels))
+        return iter(list(state_of(self).groups.keys))
 
     def __len__(self) -> int:
-        return len(self._keys.labels)
+        return len(state_of(self).groups.keys)
 
     def __bool__(self) -> bool:
         return True  # like any accumulator, with or without rows
 
     def _require_unordered(self, action: str) -> None:
-        if self._blueprint.ordered:
+        if self.blueprint.ordered:
             raise ValueError(
                 f"{action} has no meaning for {self._spec}: its result depends on the order of "
                 "rows, and the order between groups is not kept"
             )
 
-    def total(self) -> Any:
+    def total(self) -> Accumulator[Result_co]:
         """All the groups, merged into one accumulator."""
         self._require_unordered("total()")
-        total = self._template()
-        total._gather(self)
+        total: Accumulator[Result_co] = self._template()
+        state_of(total).merge(state_of(self))
         return total
 
     def rollup(self, *names: str | Callable[[Any], Any]) -> Self:
@@ -107,6 +132,8 @@ class GroupBy(Clocked):
         self._require_unordered("rollup()")
         frozen, known = self.copy(), self.names or ()
         kept: tuple[str, ...] | None = None
+        orders = dict(enumerate(state_of(frozen).orders))
+        places: list[int] = []
         if len(names) == 1 and callable(names[0]):
             labels = [as_key(names[0](key)) for key in frozen]
         else:
@@ -119,33 +146,33 @@ class GroupBy(Clocked):
             whole = frozen if len(known) > 1 else zip(frozen)
             labels = fit_keys([tuple(key[place] for place in places) for key in whole], kept)
         coarser = type(self)(self._template(), kept, self.max_groups)
-        coarser._gather(frozen, labels)
+        ordered = tuple(map(orders.get, places))
+        state_of(coarser).merge(state_of(frozen), labels, orders=ordered if any(ordered) else ())
         return coarser
 
     def resample(self, every: Every) -> Self:
         """The same groups, each with a timeline of longer buckets."""
-        coarser = type(self)(
-            self._timeline("resample").resample(every), self.names, self.max_groups
-        )
-        coarser._coarsen(self.copy())
+        timeline: Any = self._timeline("resample").resample(every)
+        coarser = type(self)(timeline, self.names, self.max_groups)
+        coarsen(self, coarser)
         return coarser
 
-    def pooled(self) -> Self:
+    def pooled(self) -> GroupBy[Any]:
         """The same groups, each with all its timeline's buckets merged."""
         pooled = type(self)(self._timeline("pool").total(), self.names, self.max_groups)
-        pooled._gather_buckets(self.copy())
+        pool(self, pooled)
         return pooled
 
-    def worst(self, n: int = 10, by: str | None = None, min_count: int = 1) -> dict[Any, Any]:
+    def worst(self, n: int = 10, by: str | None = None, min_count: int = 1) -> dict[Any, Result_co]:
         """`{key: result}` for the `n` weakest groups, the worst first.
 
         `by` is a column of `to_columns()`, by default the first metric's. Groups with fewer than
         `min_count` rows, or for which it is undefined, are left out.
         """
-        if self._blueprint.bucket_start:
+        if self.blueprint.bucket_start:
             raise ValueError("worst() needs one result for each group, and a Timeline has many")
         require_within("n", checked("n", n, int), 0, 2**63)
-        snapshot, members = Snapshot.of(self), self._blueprint.view.members
+        snapshot, members = Snapshot.of(self), self.blueprint.view.members
         if by is None and not snapshot.keys:
             return {}
         scores = {

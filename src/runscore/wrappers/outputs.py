@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from runscore.metrics.blueprint import Blueprint, Level
-from runscore.metrics.view import Readings, View
-from runscore.statistics.expressions import Expression, expression, in_lane, variance, where, y
+import numpy as np
+
+from runscore.core.blueprint import Blueprint, Level
+from runscore.core.view import Readings, View
+from runscore.expressions.language import Expression, variance, where, y
 from runscore.wrappers.wrapper import Wrapper
 
 
-class PerOutput(Wrapper):
+class PerOutput(Wrapper[Any]):
     """The metric for each of k outputs, or their average.
 
     Rows have the shape (n, k), or (k,) for one. `average="variance"` weighs each output by the
@@ -38,32 +39,27 @@ class OutputsView(View):
     def kept(self) -> list[Expression]:
         return super().kept + ([variance(y)] if self.average == "variance" else [])
 
-    def formulas(self, outputs: int) -> dict[str, list[Expression]]:
-        return {
-            name: self._across(member.formula, outputs) for name, member in self.members.items()
-        }
-
-    def _across(self, formula: Expression, outputs: int) -> list[Expression]:
-        def each(part: Expression) -> list[Expression]:
-            return [in_lane(part, lane) for lane in range(outputs)]
-
-        if self.average is None:
-            return each(formula)
-        uniform = _total(each(formula)) / outputs
-        if self.average == "uniform":
-            return [uniform]
+    @property
+    def formulas(self) -> list[Expression]:
+        """For an average by variance: each member, the variance, and each member times that."""
+        if self.average != "variance":
+            return self.kept
         # A constant output has no weight, even if its metric is undefined.
-        spread = variance(y)
-        weights = _total(each(spread))
-        weighted = _total(each(where(spread == 0, 0, spread * formula)))
-        return [where(weights == 0, uniform, weighted / weights)]
+        *members, spread = self.kept
+        return [*members, spread, *(where(spread == 0, 0, spread * each) for each in members)]
+
+    @property
+    def is_averaged(self) -> bool:
+        return self.average is not None
+
+    def combine(self, formulas: Readings) -> Readings:
+        if self.average != "variance":
+            return formulas
+        uniform, spread, weighted = np.split(
+            formulas, [len(self.members), len(self.members) + 1], -1
+        )
+        with np.errstate(all="ignore"):
+            return np.where(spread == 0, uniform, weighted / spread)
 
     def shape(self, values: Readings) -> Any:
         return values if self.average is None else values[:, 0]
-
-
-def _total(parts: list[Expression]) -> Expression:
-    """Summed pairwise, which keeps both the error and the expression shallow."""
-    if len(parts) < 2:
-        return parts[0] if parts else expression(math.nan)
-    return _total(parts[::2]) + _total(parts[1::2])

@@ -2,48 +2,46 @@
 
 from __future__ import annotations
 
-from datetime import timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from functools import partial
 from typing import Any, Self, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from runscore.core.accumulator import Accumulator, Result_co
+from runscore.core.blueprint import Blueprint, Level
+from runscore.core.engine import state_of
 from runscore.inputs import calendars
 from runscore.inputs.clock import Steps
-from runscore.metrics.blueprint import Blueprint, Level
-from runscore.wrappers.stores.buckets import AllBuckets
+from runscore.stores.buckets import AllBuckets
+from runscore.stores.groups import MOST_SLOTS
 from runscore.wrappers.windows import LONGEST, SHORTEST
 from runscore.wrappers.wrapper import Wrapper, require_within
 
 Every: TypeAlias = timedelta | calendars.CalendarUnit
-MOST_SLOTS = 2**31 - 1
 
 
-class Timeline(Wrapper):
+class Timeline(Wrapper[dict[datetime, Result_co]]):
     """The metric for each bucket of time: `result()` is `{bucket start: result}`, in order.
 
     `update` takes `t=`, in any order. "day", "week" (from Monday) and "month" follow the zone
     `tz` through its clock changes. A `timedelta` gives buckets of exactly that length, counted
     from midnight in the zone's winter time, or at `utc_offset` if that is given. A date is that
-    day in the zone. `max_buckets` defaults to about 4 GB of state.
+    day in the zone. Without `max_buckets`, the limit on buckets is 4 GB of state.
 
     >>> from runscore import MAE
     >>> Timeline(MAE(), "day")([1, 3], [0, 0], t=[0, 60])
     {datetime.datetime(1970, 1, 1, 0, 0, tzinfo=datetime.timezone.utc): 2.0}
     """
 
+    metric: Accumulator[Result_co]
     every: Every
     tz: str = "UTC"
     max_buckets: int | None = None
     utc_offset: timedelta | None = None
+    lenient_settings = ("max_buckets",)
     _level = Level.WINDOW
-
-    @classmethod
-    def _from_settings(cls, settings: dict[str, Any]) -> Self:
-        timeline = cls(**settings)
-        if "utc_offset" in settings or not isinstance(timeline.every, timedelta):
-            return timeline
-        # State from before this setting keeps the edges that its rows were sorted by.
-        offset = calendars.format_1_offset(timeline.every, calendars.find_zone(timeline.tz))
-        return cls(**settings, utc_offset=offset)
 
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
         zone, max_buckets = calendars.find_zone(self.tz), self.max_buckets
@@ -51,11 +49,12 @@ class Timeline(Wrapper):
             require_within("max_buckets", max_buckets, 1, MOST_SLOTS)
         grid, date_zone = self._grid_in(zone)
         return {
-            "make_store": lambda layout: AllBuckets(inner.make_store(layout), grid, max_buckets),
+            "make_store": lambda scratch: AllBuckets(inner.make_store(scratch), grid, max_buckets),
             "grid": grid,
             "timed": True,
             "bucket_start": partial(calendars.bucket_start, zone),
             "zone": self.tz,
+            "is_limited": max_buckets is None,
             "date_zone": date_zone,
         }
 
@@ -71,15 +70,42 @@ class Timeline(Wrapper):
         # In summer the zone's own midnight lies in a long bucket of the day before.
         return calendars.even_grid(every, clock), clock if every > timedelta(hours=1) else zone
 
-    def total(self) -> Any:
+    def total(self) -> Accumulator[Result_co]:
         """All the buckets, merged into one accumulator."""
-        total = self._template()
-        total._gather_buckets(self.copy())
+        total: Accumulator[Result_co] = self._template()
+        pool(self, total)
         return total
 
     def resample(self, every: Every) -> Self:
         """A new timeline with longer buckets, each made of whole buckets of this one."""
         offset = self.utc_offset if isinstance(every, timedelta) else None
         coarser = type(self)(self._template(), every, self.tz, self.max_buckets, offset)
-        coarser._coarsen(self.copy())
+        coarsen(self, coarser)
         return coarser
+
+
+def pool(timeline: Accumulator[Any], empty: Accumulator[Any]) -> None:
+    """Fill an accumulator from a timeline's buckets, oldest first; or groups from groups."""
+    state = state_of(timeline.copy())
+    state_of(empty).merge(state, orders=state.orders, retime=np.zeros_like)
+
+
+def coarsen(timeline: Accumulator[Any], empty: Accumulator[Any]) -> None:
+    """Fill a timeline from one with shorter buckets; or groups from groups of them."""
+    finer, coarser = timeline.blueprint.schema.grid, empty.blueprint.schema.grid
+
+    def start_around(label: int) -> int:
+        start, end = coarser.span(label)
+        if finer.span(label)[1] > end:
+            raise ValueError(
+                f"the bucket from {np.datetime64(label, 'us')} UTC would have to be split: "
+                "each old bucket must lie within a new one"
+            )
+        return int(start)
+
+    def retime(labels: NDArray[np.int64]) -> NDArray[np.int64]:
+        distinct, places = np.unique(labels, return_inverse=True)
+        return np.array(list(map(start_around, distinct.tolist())), np.int64)[places]
+
+    state = state_of(timeline.copy())
+    state_of(empty).merge(state, orders=state.orders, retime=retime)

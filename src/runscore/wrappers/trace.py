@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from runscore.metrics.accumulator import Accumulator
-from runscore.metrics.intake import Rows
-from runscore.metrics.settings import checked
-from runscore.metrics.snapshot import unwrap
-from runscore.wrappers.stores.sliding import slide
-from runscore.wrappers.stores.stepping import step
+from runscore.core.accumulator import Accumulator
+from runscore.core.engine import read_batch, state_of, take_batch
+from runscore.core.refusals import refusal
+from runscore.core.settings import checked
+from runscore.core.snapshot import unwrap
+from runscore.inputs.kinds import Keys, Numbers
+from runscore.stores.sliding import slide
+from runscore.stores.stepping import screen, step
 from runscore.wrappers.windows import Rolling
 from runscore.wrappers.wrapper import require_within
 
@@ -18,21 +20,16 @@ SPARSEST_SLIDE = 10  # sliding reads after every row, which a sparser trace woul
 
 
 def trace(
-    accumulator: Accumulator,
-    y_true: Any,
-    y_pred: Any,
+    accumulator: Accumulator[Any],
+    y_true: Numbers,
+    y_pred: Numbers = None,
     every: int = 1,
-    *,
-    y_pred_b: Any = None,
-    w: Any = None,
-    t: Any = None,
-    key: Any = ...,
-    block: Any = None,
+    **arguments: Keys,
 ) -> Any:
     """Feed the rows, and return the result after each `every` of them, with arrays for numbers.
 
     Entry i is the result after (i + 1)·every of the rows given, skipped ones included. With
-    groups, it is the result of that row's group.
+    groups, it is the result of that row's group. It takes the other arguments of `update` by name.
 
     >>> from runscore import MAE, Rolling
     >>> trace(Rolling(MAE(), 2), [1, 3, 5], [0, 0, 0])
@@ -40,39 +37,42 @@ def trace(
     """
     if not isinstance(accumulator, Accumulator):
         raise TypeError(f"trace takes an accumulator, such as MAE(), not {accumulator!r:.80}")
-    blueprint = accumulator._blueprint
+    blueprint = accumulator.blueprint
     every = checked("every", every, int)
     require_within("every", every, 1, 2**62)
     if blueprint.bucket_start:
         raise ValueError("a Timeline is a series already: update it, and read to_frame()")
-    rows = Rows.read(blueprint, y_true, y_pred, y_pred_b, w, t, key, block)
-    follower = accumulator.copy()
-    if not len(rows):
+    columns = (y_true,) if y_pred is None else (y_true, y_pred)
+    batch, follower = read_batch(accumulator, columns, arguments), state_of(accumulator.copy())
+    if batch is None:
         return unwrap(
-            blueprint, blueprint.view.results(np.empty((0, follower._store.reading_width)))
+            blueprint, blueprint.view.results(np.empty((0, follower.store.reading_width)))
         )
-    batch, labels, skipped, kept = rows.check()
-    width = blueprint.make_store(rows.layout).reading_width
-    if 8 * width * (len(rows) // every) > LARGEST_TRACE_BYTES:
+    kept = screen(batch)
+    if batch.invalid and not blueprint.schema.skips:
+        raise refusal(blueprint, batch, arguments.get("t"))
+    shape = len(batch) // every, blueprint.reading_width(batch.kernel.outputs)
+    if 8 * shape[0] * shape[1] > LARGEST_TRACE_BYTES:
         raise ValueError(f"the trace would take over {LARGEST_TRACE_BYTES / 1e9:g} GB: raise every")
-
-    readings = _slide(follower, batch, every, kept) if isinstance(follower, Rolling) else None
+    readings = None
+    if (
+        isinstance(accumulator, Rolling)
+        and every <= SPARSEST_SLIDE
+        and not blueprint.axes.per_output
+    ):
+        readings = _slide(follower, batch, accumulator.size, every, kept)
     if readings is None:
-        readings = np.empty((len(rows) // every, width))
-        slots = follower._open_slots(batch.layout, labels or [])
-        step(follower._store, batch, slots, every, kept, readings)
+        step(follower, batch, every, readings := np.empty(shape))
     results = unwrap(blueprint, blueprint.view.results(readings))
-    accumulator._take_checked(batch, labels, skipped)
+    take_batch(accumulator, batch, None)
     return results
 
 
-def _slide(follower: Any, batch: Any, every: int, kept: Any) -> Any:
+def _slide(follower: Any, batch: Any, size: int, every: int, kept: Any) -> Any:
     """The readings of a window of rows, found in bulk; None if that does not suit."""
-    if every > SPARSEST_SLIDE or follower._blueprint.per_output:
+    after, counted = slide(batch, size, kept)  # entry i: once i rows are in
+    if after is None:
         return None
-    after = np.empty((batch.rows + 1, follower._store.reading_width))  # entry i: once i rows are in
-    if not slide(batch, follower.size, after[1:]):
-        return None
-    after[0] = np.frombuffer(follower._read_all()[2][0])
-    step(follower._store, batch, np.zeros(1, np.intc), 1, None, after[1 : follower.size + 1])
+    after[0] = np.frombuffer(follower.read_all()[2][0])
+    step(follower, counted, 1, after[1 : size + 1])
     return after[every::every] if kept is None else after[np.cumsum(kept)[every - 1 :: every]]

@@ -1,0 +1,36 @@
+cimport cython
+from cpython.object cimport PyObject
+from libc.stdint cimport int64_t
+
+from runscore.kernels.batch cimport Batch
+from runscore.kernels.definitions cimport Parcel
+from runscore.kernels.kernel cimport Kernel
+from runscore.stores.state cimport State
+from runscore.support.memory cimport Buffer
+
+cdef enum:  # the places of `update`'s arguments, once they are bound
+    WEIGHT, TIME, KEY, BLOCK, VALUES
+    MOST_ARGUMENTS = 1024
+
+@cython.final
+cdef class Intake:
+    cdef readonly object blueprint
+    cdef object schema, name_whole, name_parts
+    cdef Kernel kernel
+    cdef dict places, blank_result
+    cdef tuple names, functions
+    cdef Buffer sources
+    cdef Py_ssize_t count, positional, inputs, key_parts
+    cdef int64_t max_ahead
+    cdef bint is_plain, is_number, is_sliced, per_output, timed, grouped, has_blocks, skips
+    cdef bint is_limited
+    cdef object grid, make_store, max_groups
+    cdef State new_state(self)
+    cdef int bind(self, PyObject** arguments, Py_ssize_t n, PyObject* keywords, PyObject** given) except -1
+    cdef dict named(self, PyObject** given)
+    cdef int64_t horizon(self) except? -1
+    cdef object read_row(self, PyObject** given, State state, Parcel* row)
+    cdef Batch read_batch(self, PyObject** given, State state)
+    cdef object as_table(self, object array, Py_ssize_t place, bint is_one_row, Py_ssize_t* shape)
+    cdef void read_times(self, Batch batch, object t) except *
+    cdef void read_keys(self, Batch batch, object key) except *

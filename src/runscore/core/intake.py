@@ -1,0 +1,366 @@
+"""Reads the arguments of one `update` by its schema: as one row of plain numbers, or as a batch.
+
+The commonest containers are read here. Python is called only to convert others.
+"""
+
+import time
+from functools import partial
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double, p_int, pointer, void
+from cython.cimports import numpy as cnp
+from cython.cimports.cpython.object import PyObject
+from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
+from cython.cimports.runscore.core.intake import BLOCK, KEY, MOST_ARGUMENTS, TIME, VALUES, WEIGHT
+from cython.cimports.runscore.inputs.clock import Grid, quick_time
+from cython.cimports.runscore.inputs.numbering import KeyColumn
+from cython.cimports.runscore.inputs.quick import (
+    is_plain_key,
+    number_objects,
+    quick_list,
+    quick_number,
+    quick_numbers,
+    view,
+)
+from cython.cimports.runscore.inputs.structs import Column
+from cython.cimports.runscore.kernels.batch import Batch, new_batch
+from cython.cimports.runscore.kernels.definitions import Parcel
+from cython.cimports.runscore.kernels.kernel import Kernel, new_scratch
+from cython.cimports.runscore.stores.groups import Groups
+from cython.cimports.runscore.stores.state import State, new_state
+from cython.cimports.runscore.support.memory import address, new_buffer
+
+from runscore.inputs import keys, times
+from runscore.inputs.alignment import require_aligned
+from runscore.inputs.numbers import as_numbers
+
+cnp.import_array()
+
+NOT_A_ROW = object()
+_NOT_A_ROW = cython.declare(object, NOT_A_ROW)
+_TICKS = cython.declare(dict, times.TICKS)
+_ONE_KEY = cython.declare(object, np.broadcast_to(np.intc(0), 2))
+
+
+@cython.cclass
+class Intake:
+    """A blueprint as the compiled routes need it."""
+
+    def __init__(self, blueprint: Any) -> None:
+        self.blueprint, schema, self.schema = blueprint, blueprint.schema, blueprint.schema
+        self.kernel = blueprint.kernel(0 if schema.per_output else 1)
+        self.names = ("w", "t", "key", "block", *(value.name for value in schema.values))
+        self.count, self.positional = len(self.names), len(schema.positional)
+        self.places = {name: place for place, name in enumerate(self.names)}
+        if self.count > MOST_ARGUMENTS or len(self.places) < self.count:
+            raise ValueError(
+                f"a row's inputs need distinct names, at most 1,000: {self.names!s:.500}"
+            )
+        if self.positional > 1:  # under any name, the first model's is the prediction
+            self.places["y_pred"] = VALUES + 1
+        self.inputs, self.sources = len(schema.inputs), new_buffer(4)
+        lanes = [schema.values_of(model) for model in range(self.kernel.layout.models)]
+        for i, value in enumerate([value for lane in lanes for value in lane]):
+            cython.cast(p_int, self.sources.at(i))[0] = self.places[value.name]
+        self.functions = tuple([node.value for node in blueprint.plan.functions])
+        self.per_output, self.timed, self.grouped = schema.per_output, schema.timed, schema.grouped
+        self.has_blocks, self.skips, self.grid = schema.has_blocks, schema.skips, schema.grid
+        ahead = schema.max_ahead
+        self.max_ahead = -1 if ahead is None else 1000 * times.microseconds(ahead)
+        self.key_parts = len(schema.key_names or ())
+        self.name_whole = partial(_name_keys, schema.key_names, False)
+        self.name_parts = partial(_name_keys, schema.key_names, True)
+        self.make_store, self.max_groups = blueprint.make_store, blueprint.max_groups
+        self.is_limited, self.is_sliced = blueprint.is_limited, not (self.grouped or self.timed)
+        self.is_sliced &= not (self.per_output or blueprint.ordered)
+        self.is_plain = not blueprint.level and self.positional == self.kernel.layout.columns == 2
+        is_flat = not (self.per_output or self.has_blocks or blueprint.bucket_start)
+        self.is_number = is_flat and not blueprint.is_suite
+        members = blueprint.view.members
+        self.blank_result = dict.fromkeys(members) if is_flat and blueprint.is_suite else None
+
+    def new_state(self) -> State:
+        scratch = new_scratch(self.kernel)
+        store = self.make_store(scratch)
+        return new_state(store, Groups(self.max_groups) if self.grouped else None, self.is_limited)
+
+    def bind(
+        self,
+        arguments: pointer[pointer[PyObject]],
+        n: Py_ssize_t,
+        keywords: pointer[PyObject],
+        given: pointer[pointer[PyObject]],
+    ) -> cython.int:
+        """Put each argument of a call in its place. An absent one is NULL."""
+        if n > self.positional:
+            predictions = ["no prediction", "one prediction", f"{self.positional - 1} predictions"]
+            raise TypeError(
+                f"{self.blueprint.spec} takes {predictions[min(2, self.positional - 1)]}: "
+                "pass weights by name, as w=, and other inputs likewise"
+            )
+        place: Py_ssize_t
+        for place in range(self.count):
+            given[place] = arguments[place - VALUES] if 0 <= place - VALUES < n else cython.NULL
+        missing: Py_ssize_t = self.count - VALUES - n + self.timed + self.grouped
+        for i in range(len(cython.cast(tuple, keywords)) if keywords else 0):
+            name, value = cython.cast(tuple, keywords)[i], arguments[n + i]
+            found = self.places.get(name)
+            if found is None:
+                self.schema.require(self.blueprint.spec, [name])
+            place = found
+            if given[place]:
+                raise TypeError(f"{self.blueprint.spec} got {name} twice")
+            if place >= VALUES or place == KEY or cython.cast(object, value) is not None:
+                given[place] = value
+                missing -= place >= VALUES or place in (TIME, KEY)
+        if (
+            missing
+            or (given[TIME] and not self.timed)
+            or (given[KEY] and not self.grouped)
+            or (given[BLOCK] and not self.has_blocks)
+        ):
+            self.schema.require(self.blueprint.spec, self.named(given))
+        return 0
+
+    def named(self, given: pointer[pointer[PyObject]]) -> dict:  # type: ignore[type-arg]
+        return {self.names[i]: cython.cast(object, given[i]) for i in range(self.count) if given[i]}
+
+    def horizon(self) -> int64_t:
+        """The latest valid time."""
+        return INT64_MAX if self.max_ahead < 0 else min(time.time_ns() + self.max_ahead, INT64_MAX)
+
+    def read_row(
+        self, given: pointer[pointer[PyObject]], state: State, row: pointer[Parcel]
+    ) -> object:
+        """Fill in a row, and return its key; or `NOT_A_ROW`, to leave it to the batch route.
+
+        An invalid time makes the weight NaN. The numbers go to the state's scratch space last,
+        since converting anything else may let another thread run.
+        """
+        first, weight = cython.cast(object, given[VALUES]), cython.cast(double, 1.0)
+        if self.functions or not (self.per_output or quick_number(first, cython.address(weight))):
+            return _NOT_A_ROW
+        if self.per_output and cnp.PyArray_Check(first) and cnp.PyArray_NDIM(first) != 1:
+            return _NOT_A_ROW
+        weight = 1.0
+        if given[WEIGHT] and not quick_number(
+            cython.cast(object, given[WEIGHT]), cython.address(weight)
+        ):
+            return _NOT_A_ROW
+        if given[TIME]:
+            t = cython.cast(object, given[TIME])
+            if not quick_time(t, cython.address(row.time)):
+                if keys.is_column(t) or isinstance(t, (tuple, bytes)):
+                    return _NOT_A_ROW
+                row.time = times.as_times(t, self.schema.date_zone).item()
+            if row.time > state.horizon:
+                state.horizon = self.horizon()
+            if row.time == INT64_MIN or row.time > state.horizon:
+                weight = float("nan") if weight else weight
+            elif self.grid is not None:
+                row.time = cython.cast(Grid, self.grid).bucket(row.time)
+        key = _one_key(cython.cast(object, given[KEY]), "key") if given[KEY] else None
+        parts: Py_ssize_t = len(key) * (len(key) > 1) if type(key) is tuple else 1
+        block = _one_key(cython.cast(object, given[BLOCK]), "block") if given[BLOCK] else None
+        if key is _NOT_A_ROW or block is _NOT_A_ROW or self.key_parts not in (0, parts):
+            return _NOT_A_ROW
+        if given[BLOCK]:
+            row.block = keys.block_number(block)
+        layout, sources = state.store.layout, cython.cast(p_int, self.sources.data)
+        row.values, row.rows = state.store.scratch.row, 1
+        for i in range(layout.models * self.inputs):
+            value = cython.cast(object, given[sources[i]])
+            out = (
+                row.values + i + (i // self.inputs) * (layout.outputs - 1) * self.inputs
+                if self.per_output
+                else row.values + i
+            )
+            if not (
+                layout.outputs and quick_numbers(value, layout.outputs, out, self.inputs)
+                if self.per_output
+                else quick_number(value, out)
+            ):
+                return _NOT_A_ROW
+        row.values[layout.row_width - 1] = weight
+        return key
+
+    def read_batch(self, given: pointer[pointer[PyObject]], state: State) -> Batch:
+        """The arguments as columns of one length; None if there are no rows."""
+        arrays = []
+        labelled: Py_ssize_t = 0
+        for place in range(self.count):
+            value = cython.cast(object, given[place]) if given[place] else None
+            array = value if cnp.PyArray_CheckExact(value) else None
+            if array is None and (place >= VALUES or place == WEIGHT):
+                array = quick_list(value)
+            if array is None and value is not None:  # a list's items may carry units, each its own
+                labelled += (
+                    2 if type(value) is tuple or (type(value) is list and place >= VALUES) else 1
+                )
+            arrays.append(array)
+        if labelled > 1:
+            _require_aligned(self.named(given))
+        shape = cython.declare(Py_ssize_t[2], [-1, -1])
+        held = []
+        is_one_row: bint = False
+        for place in range(VALUES, self.count):
+            array = arrays[place]
+            if array is None:
+                array = as_numbers(cython.cast(object, given[place]), self.names[place])
+            is_one_row |= place == VALUES and self.per_output and cnp.PyArray_NDIM(array) < 2
+            held.append(self.as_table(array, place, is_one_row, shape))
+        kernel: Kernel = state.store.scratch.kernel
+        if shape[1] != kernel.layout.outputs:
+            kernel = self.blueprint.kernel(shape[1])
+        batch, sources = new_batch(kernel, shape[0]), cython.cast(p_int, self.sources.data)
+        column, batch.held = batch.rows.columns, held
+        for _ in range(kernel.layout.models):
+            for i in range(self.inputs):
+                view(held[sources[i] - VALUES], column + i)
+            column += self.inputs
+            for function in self.functions:
+                held.append(_own_term(function, held[0], held[sources[1] - VALUES], shape[0]))
+                view(held[-1], column)
+                column += 1
+            sources += self.inputs
+        if given[WEIGHT]:
+            w = arrays[WEIGHT]
+            w = as_numbers(cython.cast(object, given[WEIGHT]), "w") if w is None else w
+            held.append(_per_row(_viewable(w, "w"), "w", shape[0]))
+            view(held[-1], cython.address(batch.rows.weights))
+        if given[TIME]:
+            self.read_times(batch, cython.cast(object, given[TIME]))
+        if given[KEY]:
+            self.read_keys(batch, cython.cast(object, given[KEY]))
+        if given[BLOCK]:
+            batch.blocks = keys.block_numbers(cython.cast(object, given[BLOCK]), shape[0])
+            batch.rows.blocks = cython.cast(p_int, address(batch.blocks))
+        return batch if shape[0] else None
+
+    def as_table(
+        self, array: Any, place: Py_ssize_t, is_one_row: bint, shape: pointer[Py_ssize_t]
+    ) -> Any:
+        """An array whose axes are rows and outputs. The target's, which comes first, sets `shape`.
+
+        Only an input of the row may stand for all the rows, or for all the outputs.
+        """
+        name = self.names[place]
+        array = _viewable(array, name)
+        is_shared: bint = (
+            place > VALUES + self.positional - 1
+            and self.schema.values[place - VALUES].model is None
+        )
+        is_flat: bint = cnp.PyArray_NDIM(array) == 1 and cnp.PyArray_DIM(array, 0) > 0
+        if is_flat and self.per_output and (is_one_row or not is_shared):
+            array = array.reshape(1, -1)
+        axes, sizes = cnp.PyArray_NDIM(array), cnp.PyArray_DIMS(array)
+        rows, outputs = sizes[0] if axes else 1, sizes[1] if axes > 1 else 1
+        if axes > 2 or not outputs or (outputs > 1 and not self.per_output):
+            advice = "(rows, outputs)" if self.per_output else "one column; PerOutput takes several"
+            raise ValueError(f"{name} has the shape {array.shape}, but must be {advice}")
+        if place == VALUES:
+            shape[0], shape[1] = rows, outputs
+        if rows != shape[0] and not (is_shared and not axes):
+            raise ValueError(f"{name} has {rows} rows, but y_true has {shape[0]}")
+        if outputs != shape[1] and not (is_shared and outputs == 1):
+            raise ValueError(f"{name} has {outputs} outputs, but y_true has {shape[1]}")
+        return array
+
+    def read_times(self, batch: Batch, t: Any) -> void:
+        ticks = t if cnp.PyArray_CheckExact(t) else quick_list(t) if _is_listed(t, True) else None
+        tick = None if ticks is None else _TICKS.get(ticks.dtype)
+        if tick is None:
+            ticks, tick = times.as_ticks(t, self.schema.date_zone)
+        ticks = _per_row(ticks, "t", batch.rows.count)
+        batch.times = ticks = ticks if cnp.PyArray_ISCARRAY_RO(ticks) else ticks.copy()
+        is_float: bint = cnp.PyArray_TYPE(ticks) == cnp.NPY_DOUBLE
+        stride = 8 if cnp.PyArray_NDIM(ticks) else 0
+        batch.rows.times = Column(
+            cnp.PyArray_BYTES(ticks), stride, 0, ord("d") if is_float else ord("q")
+        )
+        batch.set_times(tick, self.horizon(), self.grid)
+
+    def read_keys(self, batch: Batch, key: Any) -> void:
+        rows = batch.rows.count
+        if self.key_parts < 2 and (type(key) is str or type(key) is int):
+            batch.set_keys([KeyColumn(_ONE_KEY, [key])], None)
+        elif self.key_parts < 2 and _is_integers(key, rows):
+            batch.set_keys([KeyColumn(key)], None)
+        elif self.key_parts < 2 and _is_listed(key, False) and len(key) == rows:
+            numbers, distinct = number_objects(key)
+            batch.set_keys([KeyColumn(numbers, distinct)], None)
+        else:
+            columns: Any = keys.key_columns(key, rows, "key", self.schema.key_names or ())
+            is_split = type(columns) is tuple
+            batch.set_keys(
+                list(columns) if is_split else [columns],
+                self.name_parts if is_split else self.name_whole,
+            )
+
+
+@cython.cfunc
+@cython.inline
+def _one_key(key: object, name: str) -> object:
+    if type(key) is str or type(key) is int or is_plain_key(key):
+        return key
+    return _NOT_A_ROW if keys.is_column(key) else keys.as_key(key, name)
+
+
+@cython.cfunc
+def _is_integers(key: Any, rows: Py_ssize_t) -> bint:
+    column = cython.declare(Column)
+    is_flat: bint = view(key, cython.address(column)) and cnp.PyArray_NDIM(key) == 1
+    return is_flat and cnp.PyArray_ISSIGNED(key) and cnp.PyArray_DIM(key, 0) == rows
+
+
+@cython.cfunc
+def _is_listed(items: Any, of_numbers: bint) -> bint:
+    """Whether it is a list of integers and else only floats, or only text."""
+    if type(items) is not list:
+        return False
+    for item in cython.cast(list, items):
+        if type(item) is not int and type(item) is not (float if of_numbers else str):
+            return False
+    return True
+
+
+def _name_keys(names: tuple[str, ...] | None, is_split: bool, parts: list[Any]) -> list[Any]:
+    return keys.fit_keys(keys.join_parts(parts) if is_split else parts[0], names)
+
+
+def _require_aligned(arguments: dict[str, Any]) -> None:
+    key = arguments.pop("key", None)
+    parts = enumerate(key) if type(key) is tuple else [("", key)]
+    first = {name: arguments.pop(name) for name in list(arguments) if name.startswith("y_")}
+    require_aligned(**first, **arguments, **{f"key{i}": part for i, part in parts})
+
+
+@cython.cfunc
+def _viewable(array: Any, name: str) -> object:
+    column = cython.declare(Column)
+    if view(array, cython.address(column)):
+        return array
+    array = as_numbers(array, name)
+    return array if view(array, cython.address(column)) else np.array(array, float)
+
+
+@cython.cfunc
+def _per_row(array: Any, name: str, rows: Py_ssize_t) -> Any:
+    axes = cnp.PyArray_NDIM(array)
+    if axes and not (axes < 3 and cnp.PyArray_DIM(array, 0) == rows == cnp.PyArray_SIZE(array)):
+        found = f"{len(array)} rows" if axes == 1 else f"the shape {array.shape}"
+        raise ValueError(f"{name} has {found}, but y_true has {rows} rows")
+    return array
+
+
+def _own_term(function: Any, y: Any, p: Any, rows: int) -> Any:
+    """A user's NumPy function, on one output at a time."""
+    y, p = (np.asarray(table, float).reshape(rows, -1 if rows else 1).T for table in (y, p))
+    y.flags.writeable = p.flags.writeable = False
+    with np.errstate(all="ignore"):  # invalid rows are found and named afterwards
+        terms = [as_numbers(function(*each), "the term") for each in zip(y, p, strict=True)]
+    if not all(values.ndim for values in terms):
+        raise ValueError("the term gave one number, but must give a value for each row")
+    return np.array([_per_row(values, "the term", rows).reshape(rows) for values in terms], float).T

@@ -1,0 +1,86 @@
+"""What a row holds. It follows from the formulas and the wrappers, and every way in obeys it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, timedelta, tzinfo
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from runscore.expressions.plan import MODEL_INPUTS
+
+MOST_OUTPUTS = 10_000
+
+
+class Value(NamedTuple):
+    """An argument of `update` that holds numbers: an input of the row, or of one model."""
+
+    name: str
+    input: str
+    model: int | None
+
+
+@dataclass(frozen=True)
+class Schema:
+    inputs: tuple[str, ...] = ()
+    """What the formulas name, starting with y_true and, as a rule, y_pred."""
+    models: tuple[str, ...] = ()
+    """The models' names, if there are several."""
+    per_output: bool = False
+    timed: bool = False
+    grid: Any = None
+    """What sorts times into buckets."""
+    date_zone: tzinfo = UTC
+    """Where a date, given as a time, begins."""
+    max_ahead: timedelta | None = None
+    """How far past the machine's clock a valid time may lie."""
+    grouped: bool = False
+    key_names: tuple[str, ...] | None = None
+    has_blocks: bool = False
+    skips: bool = False
+
+    @property
+    def compares(self) -> bool:
+        return len(self.models) > 1
+
+    @cached_property
+    def values(self) -> tuple[Value, ...]:
+        """In the order of the inputs. With several models, such as `y_pred_a` and `y_pred_b`."""
+        suffixes = [f"_{model}" for model in self.models] or [""]
+        return tuple(
+            Value(name + suffix, name, model) if name in MODEL_INPUTS else Value(name, name, None)
+            for name in self.inputs
+            for model, suffix in enumerate(suffixes if name in MODEL_INPUTS else [""])
+        )
+
+    @cached_property
+    def positional(self) -> tuple[str, ...]:
+        """The arguments that may be given without their names."""
+        return tuple(value.name for value in self.values if value.input in ("y_true", "y_pred"))
+
+    def values_of(self, model: int) -> list[Value]:
+        """What one model's formulas see, in the order of the inputs."""
+        return [value for value in self.values if value.model in (None, model)]
+
+    def require(self, owner: object, given: Collection[str]) -> None:
+        """Refuse arguments that are unknown or missing, and list the right ones."""
+        needed = [value.name for value in self.values] + ["t"] * self.timed + ["key"] * self.grouped
+        optional = ["w"] + ["block"] * self.has_blocks
+        faults = [("takes no", name) for name in given if name not in needed + optional]
+        faults += [("needs", name) for name in needed if name not in given]
+        for verb, name in faults[:1]:
+            shown = {each: each + "=" * (each not in self.positional) for each in [name, *needed]}
+            advice = f" ({_WRAPPERS[name]})" if verb == "takes no" and name in _WRAPPERS else ""
+            raise TypeError(
+                f"{owner} {verb} {shown[name]}{advice}: its arguments are "
+                f"{', '.join(shown[each] for each in needed)}, "
+                f"and perhaps {'= and '.join(optional)}="
+            )
+
+
+_WRAPPERS = {
+    "t": "wrap it in Timeline or TimeRolling",
+    "key": "wrap it in GroupBy",
+    "block": "wrap it in WithInterval or Compare",
+}

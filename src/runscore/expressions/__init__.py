@@ -1,0 +1,31 @@
+"""The language for writing one's own metrics: terms, statistics and formulas."""
+
+from runscore.expressions.language import (
+    Expression,
+    column,
+    count,
+    covariance,
+    e,
+    exp,
+    expm1,
+    largest,
+    log,
+    log1p,
+    maximum,
+    mean,
+    minimum,
+    p,
+    quantile,
+    smallest,
+    sqrt,
+    term,
+    variance,
+    where,
+    y,
+)
+
+__all__ = [
+    "Expression", "column", "count", "covariance", "e", "exp", "expm1", "largest", "log", "log1p",
+    "maximum", "mean", "minimum", "p", "quantile", "smallest", "sqrt", "term", "variance", "where",
+    "y",
+]  # fmt: skip

@@ -1,0 +1,139 @@
+"""What some formulas need, as plain data: their inputs, conditions and statistics.
+
+The compiled loops are one way to compute a plan. Any engine that can sum a column is another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+from runscore.expressions.language import STATISTICS, Expression
+
+MODEL_INPUTS = frozenset({"y_pred", "lower", "upper", "quantiles", "samples", "std"})
+"""Each model has its own of these. All other inputs belong to the row."""
+
+
+class Condition(NamedTuple):
+    """What a valid row meets, and the metric that asks for it."""
+
+    metric: str
+    holds: Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    """A summary of a term over the rows. `label` is its name in stored state."""
+
+    label: str
+    term: Expression
+
+    width: ClassVar[int] = 2
+    """The doubles that it takes. A sum takes two: its rounded value and what rounding lost."""
+
+    @property
+    def is_signless(self) -> bool:
+        """Whether it is known never to be negative."""
+        op, parts = self.term.op, self.term.arguments
+        return op == "absolute" or (op == "multiply" and parts[0] is parts[1])
+
+
+class Sum(Statistic):
+    """Σw·x."""
+
+
+class Centre(Statistic):
+    """The weighted mean x̄, from which co-moments take their deviations."""
+
+    is_signless = False
+
+
+@dataclass(frozen=True, eq=False)
+class Comoment(Statistic):
+    """Σw·(x − x̄)(z − z̄), where z is the `other` term."""
+
+    other: Expression
+
+    @property
+    def is_signless(self) -> bool:
+        return self.term.identity == self.other.identity
+
+
+@dataclass(frozen=True, eq=False)
+class NullDeviance(Statistic):
+    """Σw·d(x, x̄) for the Tweedie deviance d of this `power`, and then x̄."""
+
+    power: Expression
+
+    width = 4
+    is_signless = True
+
+
+class Largest(Statistic):
+    """The largest x, whatever the weights."""
+
+    width = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch(Statistic):
+    """The weight in each bin of x. A bin's values differ only in their last `dropped_bits`."""
+
+    dropped_bits: int
+
+    width = 1
+
+
+class Plan:
+    """The statistics of some formulas, each kept once however many of them use it."""
+
+    def __init__(self, formulas: Sequence[Expression], conditions: Iterable[Condition]) -> None:
+        self.conditions = list(conditions)
+        roots = [*formulas, *(condition.holds for condition in self.conditions)]
+        nodes = [node for root in roots for node in root.walk()]
+        self.functions = list({n.identity: n for n in nodes if n.op == "term"}.values())
+        """The users' own NumPy terms."""
+        self.conditions += [
+            Condition("the metric", (n == n).named(f"its {n} not to be NaN"))
+            for n in self.functions
+        ]
+        named = {node.value for node in nodes if node.op == "input"}
+        if self.functions or not named & MODEL_INPUTS:
+            named.add("y_pred")
+        first = ["y_true", *named & {"y_pred"}]
+        self.inputs: tuple[str, ...] = (*first, *sorted(named - set(first)))
+        self._kept: dict[object, Statistic] = {}
+        self._labels: set[str] = set()
+        for node in nodes:
+            if node.op in STATISTICS and node.arguments:
+                self.statistic_of(node)
+
+    @property
+    def statistics(self) -> list[Statistic]:
+        return list(self._kept.values())
+
+    def statistic_of(self, node: Expression) -> Statistic:
+        """The statistic that a `mean`, `covariance` or other such node reads."""
+        x, other = node.arguments[0], node.arguments[-1]
+        if node.op == "covariance":
+            for part in x, other:
+                self._keep(Centre(f"centre({part})", part), part.identity)
+            both = frozenset([x.identity, other.identity])
+            return self._keep(Comoment(f"comoment({x}, {other})", x, other), both)
+        if node.op == "null_deviance":
+            return self._keep(NullDeviance(repr(node), x, other), node.identity)
+        if node.op == "quantile":
+            sketch = Sketch(f"sketch({x}, {52 - node.value})", x, node.value)
+            return self._keep(sketch, (x.identity, node.value))
+        kept = Sum(f"sum({x})", x) if node.op == "mean" else Largest(f"largest({x})", x)
+        return self._keep(kept, x.identity)
+
+    def _keep(self, statistic: Statistic, identity: object) -> Statistic:
+        key = type(statistic), identity
+        if key not in self._kept:
+            while statistic.label in self._labels:  # a user gave two terms one name
+                statistic = replace(statistic, label=statistic.label + "'")
+            self._labels.add(statistic.label)
+            self._kept[key] = statistic
+        return self._kept[key]

@@ -1,0 +1,1 @@
+"""How sure a result is: confidence intervals, and comparisons of models."""

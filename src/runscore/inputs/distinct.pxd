@@ -1,1 +1,0 @@
-cdef void translate(int* codes, Py_ssize_t n, int* table) except *

@@ -1,0 +1,13 @@
+from runscore.kernels.definitions cimport Layout, Segment
+
+cdef inline Segment** sketch_in(Layout* layout, double* cell, Py_ssize_t number) noexcept nogil
+cdef bint accepts(Layout* layout, double* row, double* registers) noexcept nogil
+cdef bint add(Layout* layout, double* cell, double* row, double* registers) noexcept nogil
+cdef inline void _merge_lanes(Layout* layout, double* cell, double* other) noexcept nogil
+cdef void move(Layout* layout, double* cell, double* other) noexcept nogil
+cdef bint merge(Layout* layout, double* cell, double* other) noexcept nogil
+cdef void scale(Layout* layout, double* cell, double factor, int exponent) noexcept nogil
+cdef void clear(Layout* layout, double* cell) noexcept nogil
+cdef bint _load_quantiles(Layout* layout, double* lane, double* registers) noexcept nogil
+cdef inline bint _evaluate(Layout* layout, double* lane, double* registers) noexcept nogil
+cdef bint read(Layout* layout, double* cell, double* registers, double* out) noexcept nogil

@@ -1,0 +1,24 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from runscore.kernels.definitions cimport Layout, Parcel
+from runscore.kernels.kernel cimport Kernel
+from runscore.support.structs cimport Memory
+
+@cython.final
+cdef class Parcels:
+    cdef readonly Kernel kernel
+    cdef public list labels
+    cdef readonly Py_ssize_t count
+    cdef Parcel* each
+    cdef Memory memory, owned
+    cdef Py_ssize_t owned_count
+    cdef int64_t clock, late
+    cdef bint is_state  # whether they come from a store
+    cdef Parcel* append(self, Parcel* like) except NULL
+    cdef void adopt(self, Memory* memory, Py_ssize_t cells) except *
+    cdef double* allocate(self, Py_ssize_t words, Py_ssize_t cells) except NULL
+    cdef void copy_cells(self) except *
+
+cdef Parcels new_parcels(Kernel kernel)
+cdef Parcel blank_parcel() noexcept nogil

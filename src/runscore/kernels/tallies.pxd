@@ -1,0 +1,8 @@
+from runscore.kernels.definitions cimport Layout, Workspace
+
+cdef Py_ssize_t width(Layout* layout, bint weighted) noexcept nogil
+cdef void flush(Workspace* space, double* tally, double* lane, bint weighted) noexcept nogil
+cdef void _turn(Workspace* space, double* tally, double* lane, Py_ssize_t row) noexcept nogil
+cdef inline void _scatter(Workspace* space, double* tallies, double* lanes, int* numbers, Py_ssize_t n, int sums, int centres, bint has_more, bint weighted) noexcept nogil
+cdef inline void _add_more(Workspace* space, double* tally, double* more, double* gaps, Py_ssize_t row, double w) noexcept nogil
+cdef bint scatter(Workspace* space, double* tallies, double* lanes, int* numbers, Py_ssize_t n) noexcept nogil

@@ -1,0 +1,185 @@
+"""Sums up rows whose groups are mixed, at a few plain additions a row.
+
+Each lane of each group has a tally: plain sums of its latest rows, in one cache line for the
+default suite. After at most 128 rows it is flushed into the exact lane, so no error builds up.
+
+Deviations are taken from a pivot: the lane's mean, or else the tally's first row. A tally takes at
+most 8 times the weight behind its pivot. Its squares then add up to at most 9 times the pooled
+co-moment, so subtracting their mean loses only three bits of that.
+
+A tally is: rows, the limit of its weight, its weight if rows have any, each sum, each centre's
+pivot and sum of deviations, each co-moment, each extreme, and each deviance's terms and weights.
+"""
+
+import cython
+from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
+from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.string import memset
+from cython.cimports.runscore.kernels import chunks, sketch
+from cython.cimports.runscore.kernels import lanes as exact
+from cython.cimports.runscore.kernels.definitions import (
+    AHEAD,
+    COUNT,
+    MOST_CENTRES,
+    MOST_STAGED,
+    MOST_TALLIED,
+    TALLY_LIMIT,
+    TALLY_ROWS,
+    TALLY_WEIGHT,
+    WEIGHT,
+    Layout,
+    Workspace,
+)
+from cython.cimports.runscore.support.structs import prefetch
+
+
+def width(layout: pointer[Layout], weighted: bint) -> Py_ssize_t:
+    """The doubles of one tally."""
+    words = TALLY_WEIGHT + weighted + layout.sums.count + 2 * layout.centres.count
+    words += layout.comoments.count + layout.extremes.count
+    return (words + 2 * MOST_STAGED * layout.deviances.count + 3) & ~3
+
+
+def flush(space: pointer[Workspace], tally: p_double, lane: p_double, weighted: bint) -> void:
+    layout, summary, rows = space.layout, space.summaries, tally[TALLY_ROWS]
+    if not rows:
+        return
+    weight = tally[TALLY_WEIGHT] if weighted else rows
+    summary[COUNT], summary[WEIGHT] = rows, weight
+    sums = tally + TALLY_WEIGHT + weighted
+    centres = sums + layout.sums.count
+    products = centres + 2 * layout.centres.count
+    extremes = products + layout.comoments.count
+    for i in range(layout.sums.count):
+        summary[layout.sums.each[i].at] = sums[i]
+    for i in range(layout.centres.count):
+        offset = centres[2 * i + 1] / weight
+        chunks.set_centre(summary + layout.centres.each[i].at, centres[2 * i], offset)
+    for i in range(layout.comoments.count):
+        kept = layout.comoments.each + i
+        moment = products[i] - centres[2 * kept.first + 1] * (centres[2 * kept.second + 1] / weight)
+        if kept.first == kept.second and not moment >= 0.0:  # by rounding, or as inf − inf
+            moment = 0.0 if moment < 0.0 else products[i]
+        summary[kept.at] = moment
+    for i in range(layout.extremes.count):
+        summary[layout.extremes.each[i].at] = extremes[i]
+    for i in range(layout.deviances.count):
+        kept, staged = (
+            layout.deviances.each + i,
+            extremes + layout.extremes.count + 2 * MOST_STAGED * i,
+        )
+        power, spare = layout.terms.constants[kept.setting], cython.declare(double[MOST_STAGED])
+        n, w = cython.cast(Py_ssize_t, rows), staged + MOST_STAGED if weighted else cython.NULL
+        chunks.null_deviance(summary + kept.at, staged, w, weight, n, power, spare)
+    exact.merge(layout, lane, summary)
+    memset(tally, 0, 8 * (extremes - tally))
+
+
+def _turn(space: pointer[Workspace], tally: p_double, lane: p_double, row: Py_ssize_t) -> void:
+    """Flush a tally, and set it up anew for a row."""
+    layout = space.layout
+    weighted: bint = space.weights != cython.NULL
+    w, known = space.weights[row] if weighted else 1.0, cython.cast(double, 0.0)
+    if tally[TALLY_ROWS]:  # a new tally does not wait for its lane to come from memory
+        flush(space, tally, lane, weighted)
+        known = lane[WEIGHT]
+    limit = 8.0 * max(known, w) if layout.centres.count else INFINITY
+    most: double = MOST_STAGED if layout.deviances.count else MOST_TALLIED
+    tally[TALLY_LIMIT] = limit if weighted else min(limit, most)
+    centres = tally + TALLY_WEIGHT + weighted + layout.sums.count
+    for i in range(layout.centres.count):
+        kept = layout.centres.each + i
+        centres[2 * i] = lane[kept.at] if known >= w else space.registers[kept.term][row]
+
+
+def _scatter(
+    space: pointer[Workspace],
+    tallies: p_double,
+    lanes: p_double,
+    numbers: p_int,
+    n: Py_ssize_t,
+    sums: cython.int,
+    centres: cython.int,
+    has_more: bint,
+    weighted: bint,
+) -> void:
+    """Without `has_more`, a centre's one co-moment is its variance, and nothing follows."""
+    layout, terms, weights = space.layout, space.terms, space.weights
+    apart, gaps = width(layout, weighted) * layout.lanes, cython.declare(double[MOST_CENTRES])
+    most: double = MOST_STAGED if layout.deviances.count else MOST_TALLIED
+    for row in range(n):
+        prefetch(tallies + numbers[row + AHEAD] * apart)
+        tally, w = tallies + numbers[row] * apart, weights[row] if weighted else 1.0
+        weight = tally + (TALLY_WEIGHT if weighted else TALLY_ROWS)
+        if weight[0] + w > tally[TALLY_LIMIT] or (weighted and tally[TALLY_ROWS] == most):
+            _turn(space, tally, lanes + numbers[row] * layout.width, row)
+        own = tally + TALLY_WEIGHT + weighted
+        for i in range(sums):
+            own[i] += w * terms[i][row]
+        own += sums
+        for i in range(centres):
+            gaps[i] = terms[sums + i][row] - own[2 * i]
+            own[2 * i + 1] += w * gaps[i]
+        if has_more:
+            _add_more(space, tally, own + 2 * centres, gaps, row, w)
+        elif centres:
+            own[2] += w * gaps[0] * gaps[0]
+        tally[TALLY_ROWS] += 1.0
+        if weighted:
+            weight[0] += w
+
+
+def _add_more(
+    space: pointer[Workspace],
+    tally: p_double,
+    more: p_double,
+    gaps: p_double,
+    row: Py_ssize_t,
+    w: double,
+) -> void:
+    layout, rows = space.layout, cython.cast(Py_ssize_t, tally[TALLY_ROWS])
+    for i in range(layout.comoments.count):
+        more[i] += w * gaps[layout.comoments.each[i].first] * gaps[layout.comoments.each[i].second]
+    more += layout.comoments.count
+    for i in range(layout.extremes.count):
+        value = space.registers[layout.extremes.each[i].term][row]
+        more[i] = value if (rows == 0) | (value > more[i]) | (value != value) else more[i]
+    for i in range(layout.deviances.count):
+        staged = more + layout.extremes.count + 2 * MOST_STAGED * i + rows
+        staged[0], staged[MOST_STAGED] = space.registers[layout.deviances.each[i].term][row], w
+
+
+def scatter(
+    space: pointer[Workspace], tallies: p_double, lanes: p_double, numbers: p_int, n: Py_ssize_t
+) -> bint:
+    """Add each row at hand to its group, given the first group's tally and lane for this output.
+
+    `numbers` can be read `AHEAD` rows past its end. False if memory ran out.
+    """
+    layout = space.layout
+    weighted: bint = space.weights != cython.NULL
+    sums, centres = layout.sums.count, layout.centres.count
+    has_more: bint = layout.comoments.count > 1 or centres > 1
+    has_more |= layout.extremes.count or layout.deviances.count
+    for model in range(layout.models):
+        chunks.evaluate(space, model, layout.terms.length, n)
+        for i in range(sums + centres):
+            kept = layout.sums.each + i if i < sums else layout.centres.each + (i - sums)
+            space.terms[i] = space.registers[kept.term]
+        # Constant arguments let the compiler unroll the commonest cases.
+        if weighted:
+            _scatter(space, tallies, lanes, numbers, n, sums, centres, has_more, True)
+        elif not has_more and sums == 3 and centres == 1:
+            _scatter(space, tallies, lanes, numbers, n, 3, 1, False, False)
+        elif not has_more and sums == 1 and centres == 0:
+            _scatter(space, tallies, lanes, numbers, n, 1, 0, False, False)
+        else:
+            _scatter(space, tallies, lanes, numbers, n, sums, centres, has_more, False)
+        for i in range(layout.sketches.count):
+            kept, codes = layout.sketches.each + i, cython.cast(p_int, space.spare)
+            sketch.encode(space.registers[kept.term], kept.setting, n, codes)
+            if not sketch.scatter(lanes + kept.at, layout.width, numbers, codes, space.weights, n):
+                return False
+        tallies += layout.outputs * width(layout, weighted)
+        lanes += layout.outputs * layout.lane_width
+    return True

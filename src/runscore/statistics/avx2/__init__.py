@@ -1,1 +1,0 @@
-"""Holds the AVX2 build of `loops`, on x86-64."""

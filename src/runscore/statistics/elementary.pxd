@@ -1,3 +1,0 @@
-cdef void logarithms(double* t, double* r, Py_ssize_t n, double* out, double* shortfall) noexcept nogil
-cdef void log1p(double* x, Py_ssize_t n, double* out) noexcept nogil
-cdef void exponentials(double* x, double factor, Py_ssize_t n, double* out, bint less_tangent) noexcept nogil

@@ -1,0 +1,1 @@
+"""Where state lives: tables of cells, and the stores that sort rows into them."""

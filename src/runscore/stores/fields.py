@@ -1,0 +1,76 @@
+"""Reads the fields of stored state, and refuses those that no real state could hold."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LARGEST_COUNT = 2**53
+
+
+class StateError(ValueError):
+    """Stored state that cannot be loaded. The message says why."""
+
+
+def require(condition: object, expectation: str) -> None:
+    if not condition:
+        raise StateError(f"the state is inconsistent: {expectation}")
+
+
+class Fields:
+    """One object of a state, which must have exactly the named fields."""
+
+    def __init__(self, fields: Any, *names: str) -> None:
+        if not (isinstance(fields, dict) and fields.keys() == set(names)):
+            found = list(fields) if isinstance(fields, dict) else type(fields).__name__
+            require(False, f"expected the fields {list(names)}, found {found!s:.500}")
+        self._fields = fields
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fields[name]
+
+    def integer(self, name: str, low: int = 0, high: int = LARGEST_COUNT) -> int:
+        value = self[name]
+        if not (type(value) is int and low <= value <= high):
+            require(False, f"{name!r} must be a whole number from {low} to {high}")
+        return int(value)
+
+    def integers(
+        self, name: str, length: int, low: int = 0, high: int = LARGEST_COUNT
+    ) -> NDArray[np.int64]:
+        values = self._sequence(name, length)
+        if isinstance(values, list):
+            require(set(map(type, values)) <= {int}, f"{name!r} must hold whole numbers")
+            least, most = min(values, default=low), max(values, default=low)
+        else:
+            least, most = values.min(initial=high), values.max(initial=low)
+        if least < low or high < most:
+            require(False, f"{name!r} must hold numbers from {low} to {high}")
+        return np.array(values, np.int64)
+
+    def floats(self, name: str, length: int) -> NDArray[np.float64]:
+        values = self._sequence(name, length)
+        if isinstance(values, list) and not set(map(type, values)) <= {float}:
+            require(all(map(_is_float, values)), f"{name!r} must hold numbers")
+        return np.array(values, np.float64)
+
+    def _sequence(self, name: str, length: int) -> Any:
+        values = self[name]
+        if not (isinstance(values, (list, np.ndarray)) and len(values) == length):
+            require(False, f"{name!r} must be a list of {length} numbers")
+        return values
+
+
+def _is_float(value: Any) -> bool:
+    if type(value) is int:
+        return abs(value) < 2**1023
+    return type(value) is float or value in ("inf", "-inf", "nan")
+
+
+def require_rising(values: NDArray[np.int64], lengths: NDArray[np.int64], name: str) -> None:
+    """Check that `values`, cut into runs of `lengths`, rise within each run."""
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    require(
+        ((values[1:] > values[:-1]) | (owners[1:] > owners[:-1])).all(),
+        f"{name!r} must be in rising order, without repeats",
+    )

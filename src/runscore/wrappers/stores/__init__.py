@@ -1,1 +1,0 @@
-"""The compiled state of the wrappers. Each store only assigns slots and weights."""
