@@ -19,6 +19,8 @@ from runscore.inference.intervals import Compare as Compare
 from runscore.inference.intervals import Comparison as Comparison
 from runscore.inference.intervals import Estimate as Estimate
 from runscore.inference.intervals import WithInterval as WithInterval
+from runscore.inference.leaderboard import Leaderboard as Leaderboard
+from runscore.inference.leaderboard import Ranking as Ranking
 from runscore.metrics.catalogue import *  # noqa: F403
 from runscore.metrics.metric import Metric as Metric
 from runscore.metrics.suite import Suite as Suite

@@ -244,7 +244,7 @@ def test_report():
         ("score a.csv --time t", 2, "go together"),
         ("score a.csv --time t --every 5", 2, "not day, week, month or a duration"),
         ("score a.csv --block t", 2, "--block needs --interval"),
-        ("score a.csv --y-pred a --y-pred b --y-pred c", 2, "once for each --y-true"),
+        ("score a.csv --y-true a --y-true b --y-pred c", 2, "once for each --y-true"),
         ("score a.csv --y-true a --y-true b --y-pred c", 2, "once for each --y-true"),
         ("score a.csv --metrics mape:zeros=skip:zeros=inf", 2, "gives a setting twice"),
         ("score a.csv --json --csv", 2, "not both"),

@@ -23,7 +23,7 @@ FRAME = pd.DataFrame({"v": [1, 5], "a": [2, 2], "b": [0, 0]})
         (rs.MAE(), "v", "v", "'v' is both the target and the prediction"),
         (rs.MAE(), "v", " V", "'v' is both"),
         (rs.Compare(rs.MAE()), "v", ["a", "v"], "'v' is both"),
-        (rs.Compare(rs.MAE()), "v", ["a", "A"], "both models are 'a'"),
+        (rs.Compare(rs.MAE()), "v", ["a", "A"], "two models are 'a'"),
         (OUTPUTS, ["v", "a"], ["b", "a"], "'a' is both"),
     ],
 )

@@ -13,10 +13,11 @@ from runscore.cli import options
 from runscore.cli.delivery import Delivery, refuse_overwriting, with_delivery
 from runscore.cli.notation import with_notation
 from runscore.core.accumulator import Accumulator
-from runscore.inference.intervals import Compare, WithInterval
+from runscore.inference.intervals import WithInterval
 from runscore.metrics.suite import Suite
 from runscore.sources.columns import Columns
 from runscore.sources.job import Job
+from runscore.sources.models import comparing
 from runscore.sources.notation import Notation
 from runscore.sources.paths import list_files
 from runscore.support.extras import require_extra
@@ -37,7 +38,7 @@ from runscore.wrappers.timeline import Every, Timeline
     "--y-pred",
     multiple=True,
     default=["y_pred"],
-    help="The predictions: one for each --y-true, or two for one to compare two models.",
+    help="The predictions: one for each --y-true, or several for one to compare models.",
 )
 @click.option(
     "--column",
@@ -84,21 +85,21 @@ def score(
     A FILE may be a folder or a glob, and - is standard input. Text may be compressed with gzip or
     zstd. Hive partitions, such as day=2026-01-31/, are columns.
     """
-    compares = (len(y_true), len(y_pred)) == (1, 2)
+    compares = len(y_true) == 1 < len(y_pred)
     if len(y_pred) != len(y_true) and not compares:
         raise click.UsageError(
-            "give --y-pred once for each --y-true, or twice for one to compare two models"
+            "give --y-pred once for each --y-true, or several times for one to compare models"
         )
     if (time is None) != (every is None) or (tz and not every):
         raise click.UsageError("--time and --every go together, and --tz needs them")
     if block and not (interval or compares):
-        raise click.UsageError("--block needs --interval, or two models to compare")
+        raise click.UsageError("--block needs --interval, or several models to compare")
 
     template: Accumulator[Any] = Suite(suite, on_invalid="skip" if skip_invalid else "raise")
     if len(y_true) > 1:
         template = PerOutput(template)
     if compares:
-        template = Compare(template)
+        template = comparing(template, y_pred)
     elif interval:
         template = WithInterval(template)
     if every:
@@ -110,7 +111,7 @@ def score(
         others = ", ".join(name for name in wanted if not name.startswith("y_")) or "none"
         raise click.UsageError(f"--column names {unknown[0]!r}, but these metrics use {others}")
     roles = {"y_true": y_true, "w": weight, "t": time, "key": by, "block": block}
-    roles |= {"y_pred": y_pred} if "y_pred" in wanted else {}
+    roles |= {"y_pred": y_pred} if "y_pred" in wanted or y_pred != ("y_pred",) else {}
     delivery.rehearse(template)
 
     score_files = require_extra("runscore.sources.files", "files").score_files

@@ -116,7 +116,7 @@ class Engine:
     ) -> cython.int:
         given, row = cython.declare(pointer[PyObject][MOST_ARGUMENTS]), blank_parcel()
         intake, state = self.checked_intake(), self.state
-        intake.bind(arguments, n, keywords, given)
+        _parts = intake.bind(arguments, n, keywords, given)
         key = intake.read_row(given, state, cython.address(row))
         if key is not _NOT_A_ROW:
             layout = state.store.layout
@@ -225,7 +225,7 @@ Take one row or a batch. A call that raises changes nothing.
 
 `w` is the weight, `t` the time (for time windows), `key` the group (for `GroupBy`), `block` the
 block (for intervals), and `inputs` what else the formulas name. Each is one value, or one for each
-row. `Compare` takes `y_pred_a` and `y_pred_b`.
+row. `Compare` takes `y_pred_a` and `y_pred_b`, and `Leaderboard` a dict by model or a table.
 """
 
 
@@ -266,7 +266,7 @@ def read_batch(accumulator: Engine, columns: tuple[Any, ...], named: dict[str, A
     """The arguments of an `update` as a batch, for `take_batch`; None if there are no rows."""
     given, intake = cython.declare(pointer[PyObject][MOST_ARGUMENTS]), accumulator.checked_intake()
     arguments, keywords = (*columns, *named.values()), tuple(named)
-    intake.bind(
+    _parts = intake.bind(
         PySequence_Fast_ITEMS(arguments),
         len(columns),
         cython.cast(pointer[PyObject], keywords),

@@ -17,8 +17,8 @@ cdef class Intake:
     cdef readonly object blueprint
     cdef object schema, name_whole, name_parts
     cdef Kernel kernel
-    cdef dict places, blank_result
-    cdef tuple names, functions
+    cdef dict places, firsts, blank_result
+    cdef tuple names, models, functions
     cdef Buffer sources
     cdef Py_ssize_t count, positional, inputs, key_parts
     cdef int64_t max_ahead
@@ -26,7 +26,8 @@ cdef class Intake:
     cdef bint is_limited
     cdef object grid, make_store, max_groups
     cdef State new_state(self)
-    cdef int bind(self, PyObject** arguments, Py_ssize_t n, PyObject* keywords, PyObject** given) except -1
+    cdef object bind(self, PyObject** arguments, Py_ssize_t n, PyObject* keywords, PyObject** given)
+    cdef list spread(self, PyObject** given)
     cdef dict named(self, PyObject** given)
     cdef int64_t horizon(self) except? -1
     cdef object read_row(self, PyObject** given, State state, Parcel* row)

@@ -34,6 +34,7 @@ from cython.cimports.runscore.support.memory import address, new_buffer
 
 from runscore.inputs import keys, times
 from runscore.inputs.alignment import require_aligned
+from runscore.inputs.models import by_model
 from runscore.inputs.numbers import as_numbers
 
 cnp.import_array()
@@ -58,8 +59,10 @@ class Intake:
             raise ValueError(
                 f"a row's inputs need distinct names, at most 1,000: {self.names!s:.500}"
             )
-        if self.positional > 1:  # under any name, the first model's is the prediction
-            self.places["y_pred"] = VALUES + 1
+        # An argument for all the models is bound to the first one's place, and spread from there.
+        firsts = {each.input: self.places[each.name] for each in schema.values if each.model == 0}
+        self.places |= firsts
+        self.models, self.firsts = schema.models, firsts if schema.compares else {}
         self.inputs, self.sources = len(schema.inputs), new_buffer(4)
         lanes = [schema.values_of(model) for model in range(self.kernel.layout.models)]
         for i, value in enumerate([value for lane in lanes for value in lane]):
@@ -92,8 +95,11 @@ class Intake:
         n: Py_ssize_t,
         keywords: pointer[PyObject],
         given: pointer[pointer[PyObject]],
-    ) -> cython.int:
-        """Put each argument of a call in its place. An absent one is NULL."""
+    ) -> object:
+        """Put each argument of a call in its place. An absent one is NULL.
+
+        The result owns what was taken out of the arguments: keep it while `given` is in use.
+        """
         if n > self.positional:
             predictions = ["no prediction", "one prediction", f"{self.positional - 1} predictions"]
             raise TypeError(
@@ -115,14 +121,34 @@ class Intake:
             if place >= VALUES or place == KEY or cython.cast(object, value) is not None:
                 given[place] = value
                 missing -= place >= VALUES or place in (TIME, KEY)
+        parts: Any = self.spread(given) if missing and self.firsts else None
         if (
-            missing
+            missing != (0 if parts is None else len(parts) - len(parts) // len(self.models))
             or (given[TIME] and not self.timed)
             or (given[KEY] and not self.grouped)
             or (given[BLOCK] and not self.has_blocks)
         ):
             self.schema.require(self.blueprint.spec, self.named(given))
-        return 0
+        return parts
+
+    def spread(self, given: pointer[pointer[PyObject]]) -> list:  # type: ignore[type-arg]
+        """Give each model its part of the arguments that hold all the models' values."""
+        parts: list[Any] = []
+        place: Py_ssize_t
+        for name, place in self.firsts.items():
+            if not given[place] or given[place + 1]:
+                continue
+            whole = cython.cast(object, given[place])
+            own = _quick_parts(whole, self.models, self.per_output)
+            if type(whole) is not dict and name == "y_pred" and self.schema.is_pair:
+                continue  # the second prediction was forgotten
+            if own is None:
+                own = by_model(whole, name, self.models, self.per_output)
+            for part in own:
+                parts.append(part)
+                given[place] = cython.cast(pointer[PyObject], part)
+                place += 1
+        return parts
 
     def named(self, given: pointer[pointer[PyObject]]) -> dict:  # type: ignore[type-arg]
         return {self.names[i]: cython.cast(object, given[i]) for i in range(self.count) if given[i]}
@@ -298,6 +324,25 @@ class Intake:
                 list(columns) if is_split else [columns],
                 self.name_parts if is_split else self.name_whole,
             )
+
+
+@cython.cfunc
+def _quick_parts(whole: Any, models: tuple, per_output: bint) -> list:  # type: ignore[type-arg]
+    """Each model's part of a dict, or of one row of numbers; None for all else."""
+    parts: Any = None
+    if type(whole) is dict and len(whole) == len(models):
+        parts = [cython.cast(dict, whole).get(model) for model in models]
+    elif not per_output and (type(whole) is list or type(whole) is tuple):
+        parts = list(whole)
+    elif not per_output and cnp.PyArray_CheckExact(whole) and cnp.PyArray_NDIM(whole) == 1:
+        parts = cnp.PyArray_ToList(whole) if cnp.PyArray_ISNUMBER(whole) else None
+    if parts is None or len(parts) != len(models):
+        return None  # type: ignore[return-value]
+    number = cython.declare(double)
+    for part in parts:
+        if part is None or not (type(whole) is dict or quick_number(part, cython.address(number))):
+            return None  # type: ignore[return-value]
+    return parts  # type: ignore[no-any-return]
 
 
 @cython.cfunc

@@ -27,6 +27,8 @@ class Schema:
     """What the formulas name, starting with y_true and, as a rule, y_pred."""
     models: tuple[str, ...] = ()
     """The models' names, if there are several."""
+    is_pair: bool = False
+    """Whether its two models also have arguments of their own, such as `y_pred_a`."""
     per_output: bool = False
     timed: bool = False
     grid: Any = None
@@ -46,8 +48,8 @@ class Schema:
 
     @cached_property
     def values(self) -> tuple[Value, ...]:
-        """In the order of the inputs. With several models, such as `y_pred_a` and `y_pred_b`."""
-        suffixes = [f"_{model}" for model in self.models] or [""]
+        """In the order of the inputs. With several models, such as `y_pred['ets']`."""
+        suffixes = ["_a", "_b"] if self.is_pair else [f"[{m!r}]" for m in self.models] or [""]
         return tuple(
             Value(name + suffix, name, model) if name in MODEL_INPUTS else Value(name, name, None)
             for name in self.inputs
@@ -55,9 +57,15 @@ class Schema:
         )
 
     @cached_property
+    def arguments(self) -> dict[str, str]:
+        """The argument in which a user gives each value. One holds those of all the models."""
+        return {value.name: value.name if self.is_pair else value.input for value in self.values}
+
+    @cached_property
     def positional(self) -> tuple[str, ...]:
         """The arguments that may be given without their names."""
-        return tuple(value.name for value in self.values if value.input in ("y_true", "y_pred"))
+        leading = [value for value in self.values if value.input in ("y_true", "y_pred")]
+        return tuple(dict.fromkeys(self.arguments[value.name] for value in leading))
 
     def values_of(self, model: int) -> list[Value]:
         """What one model's formulas see, in the order of the inputs."""
@@ -65,7 +73,9 @@ class Schema:
 
     def require(self, owner: object, given: Collection[str]) -> None:
         """Refuse arguments that are unknown or missing, and list the right ones."""
-        needed = [value.name for value in self.values] + ["t"] * self.timed + ["key"] * self.grouped
+        given = [self.arguments.get(name, name) for name in given]
+        needed = [*dict.fromkeys(self.arguments.values())]
+        needed += ["t"] * self.timed + ["key"] * self.grouped
         optional = ["w"] + ["block"] * self.has_blocks
         faults = [("takes no", name) for name in given if name not in needed + optional]
         faults += [("needs", name) for name in needed if name not in given]
@@ -82,5 +92,5 @@ class Schema:
 _WRAPPERS = {
     "t": "wrap it in Timeline or TimeRolling",
     "key": "wrap it in GroupBy",
-    "block": "wrap it in WithInterval or Compare",
+    "block": "wrap it in WithInterval, Compare or Leaderboard",
 }

@@ -93,6 +93,9 @@ def flatten(name: str, results: Any) -> Iterator[tuple[str, NDArray[Any]]]:
     if isinstance(results, tuple):
         for field, part in zip(results._fields, results, strict=True):  # type: ignore[attr-defined]
             yield from flatten(name if field == "value" else f"{name}.{field}", part)
+    elif isinstance(results, dict):
+        for key, part in results.items():
+            yield from flatten(f"{name}.{key}", part)
     elif results.ndim > 1:
         yield from ((f"{name}.{i}", column) for i, column in enumerate(results.T))
     else:

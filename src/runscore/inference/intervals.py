@@ -62,7 +62,8 @@ class Compare(Wrapper[Any]):
     _level = Level.INTERVAL
 
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
-        return _with_blocks(ComparisonView, inner, self.level) | {"models": ("a", "b")}
+        pair = {"models": ("a", "b"), "is_pair": True}
+        return _with_blocks(ComparisonView, inner, self.level) | pair
 
 
 def _with_blocks(view: type[IntervalView], inner: Blueprint, level: float) -> dict[str, Any]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from unicodedata import normalize
 
 from runscore.core.blueprint import Blueprint
+from runscore.core.schema import Schema
 
 MOST_LISTED = 50
+MODEL = "{model}"
 
 
 @dataclass(frozen=True)
@@ -23,19 +25,22 @@ class Columns:
     def named(cls, blueprint: Blueprint, **given: Any) -> Columns:
         """Check the names against what the accumulator takes, before anything is read.
 
-        An input that is not given is looked for under its own name.
+        An input that is not given is looked for under its own name, and a leaderboard's
+        predictions under the models' names. In a model's input, `{model}` stands for its name.
         """
         spec, schema = blueprint.spec, blueprint.schema
         given = {role: names for role, names in given.items() if names_in(names)}
+        models = _model_names(schema, given.get("y_pred"))
+        if schema.compares and not schema.is_pair:
+            given.setdefault("y_pred", MODEL)
         roles = {}
         for value in schema.values:
             names = given.get(value.input, value.input)
-            if schema.compares and value.model is not None:
-                if len(names_in(names)) != len(schema.models):
-                    what = "predictions" if value.input == "y_pred" else "columns"
-                    raise TypeError(f"{spec} needs two {what}, as in {value.input}=['a', 'b']")
-                names = names_in(names)[value.model]
+            if value.model is not None:
+                names = _for_each_model(blueprint, value.input, names, models)[value.model]
             roles[value.name] = names_in(names)
+        if "y_pred" not in schema.inputs and (schema.compares or MODEL in str(given)):
+            given.pop("y_pred", None)  # it only names the models
         _require_outputs(blueprint, roles)
         others = {role: names_in(given[role]) for role in given if role not in schema.inputs}
         schema.require(spec, roles | others)
@@ -94,8 +99,38 @@ class Columns:
                         f"column {target!r} is both the target and the prediction. If these are "
                         "in two files, join them first: the rows of several files are only stacked"
                     )
-        if len(models) == 2 and models[0] == models[1]:
-            raise ValueError(f"both models are {listed(models[0])}: name two different columns")
+        for place, predictions in enumerate(models):
+            if predictions in models[:place]:
+                raise ValueError(f"two models are {listed(predictions)}: name different columns")
+
+
+def _model_names(schema: Schema, y_pred: Any) -> list[str]:
+    """A leaderboard's models have names. Others go by those of their predictions."""
+    if schema.compares and not schema.is_pair:
+        return list(schema.models)
+    return list(map(str, names_in(y_pred))) or list(schema.models)
+
+
+def _for_each_model(blueprint: Blueprint, role: str, given: Any, models: list[str]) -> list[Any]:
+    """The columns of each model, from a template, a dict by model, or a list in their order."""
+    names, count = names_in(given), len(blueprint.schema.models) or 1
+    if isinstance(given, Mapping):
+        if sorted(map(str, given)) != sorted(models) or len(models) != count:
+            raise ValueError(f"{role} has the models {listed(given)}, not {listed(models)}")
+        return [{str(model): name for model, name in given.items()}[model] for model in models]
+    if all(isinstance(name, str) and MODEL in name for name in names):
+        if len(models) != count:
+            raise TypeError(f"{role} has {MODEL} in it, so y_pred must name the models")
+        return [[name.replace(MODEL, model) for name in names] for model in models]
+    if count == 1:
+        return [given]
+    if len(names) != count:
+        what = "predictions" if role == "y_pred" else f"columns or a name with {MODEL} in it"
+        raise TypeError(f"{blueprint.spec} needs {count} {what}, as in {role}=['a', 'b']")
+    spelled = list(map(str, names))
+    if sorted(spelled) == sorted(models) and len(set(models)) == count:
+        return [names[spelled.index(model)] for model in models]
+    return list(names)
 
 
 def _require_outputs(blueprint: Blueprint, roles: dict[str, tuple[Any, ...]]) -> None:
@@ -111,12 +146,13 @@ def _require_outputs(blueprint: Blueprint, roles: dict[str, tuple[Any, ...]]) ->
     if not blueprint.schema.per_output and counts | {outputs} != {1}:
         raise TypeError(
             f"{blueprint.spec} takes one target and one prediction: "
-            "Compare takes two models, and PerOutput several outputs"
+            "Compare and Leaderboard take several models, and PerOutput several outputs"
         )
 
 
 def names_in(given: Any) -> tuple[Any, ...]:
-    names = () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
+    is_several = isinstance(given, list | tuple | Mapping)
+    names = () if given is None else tuple(given) if is_several else (given,)
     for name in names:
         if not isinstance(name, Hashable | list):
             raise TypeError(f"score takes the names of columns, not a {type(name).__name__}")

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.settings import template_spec
-from runscore.inference.intervals import Compare, WithInterval
+from runscore.inference.intervals import WithInterval
 from runscore.metrics.suite import Suite
 from runscore.sources.clusters import score_dask, score_pandas_on_spark, score_spark
 from runscore.sources.columns import Columns, names_in
 from runscore.sources.job import Job
+from runscore.sources.models import comparing
 from runscore.sources.notation import Notation
 from runscore.sources.tables import score_table
 from runscore.support.extras import require_extra
 from runscore.wrappers.groups import GroupBy
 
-Names: TypeAlias = Hashable | Sequence[Any]
+Names: TypeAlias = Hashable | Sequence[Any] | Mapping[str, Any]
 Template = TypeVar("Template", bound=Accumulator)
 
 
@@ -49,7 +50,9 @@ def score(
     such as a DuckDB query; or a Dask or Spark data frame, which is scored on its workers.
 
     `metric` is a template, and stays empty. Without one the default suite is used, for each `key`
-    if there is one, and compared if `y_pred` names two models. `key` and `block` may name several
+    if there is one. If `y_pred` names several models, as a list of columns or a dict of them by
+    model, two are put in a `Compare` and more in a `Leaderboard`. Their other inputs are named
+    likewise, or as in `lower="{model}-lo-80"`. `key` and `block` may name several
     columns, as do `y_true` and `y_pred` for `PerOutput`. Several key columns give their names to
     a `GroupBy` that has none. `inputs` name the columns of whatever else the formulas use, as in
     `price="unit_price"`. Like `y_pred`, each is otherwise looked for under its own name.
@@ -64,10 +67,13 @@ def score(
     >>> score(pd.DataFrame({"sold": [3, 5], "y_pred": [2, 8]}), MAE(), y_true="sold").result()
     2.0
     """
-    template: Any = _default(y_pred, key, block) if metric is None else metric
+    template: Any = _default(key, block) if metric is None else metric
     if not isinstance(template, Accumulator):
         raise TypeError(f"metric must be an accumulator, such as MAE(), not {metric!r:.80}")
     template_spec(template)  # refuses one that holds rows, which the result would lack
+    schema, models = template.blueprint.schema, list(map(str, names_in(y_pred)))
+    if len(models) > 1 and not (schema.compares or schema.per_output):
+        template = comparing(template, models)
     if isinstance(template, GroupBy):
         template, key = _match_names(template, names_in(key))
     columns = Columns.named(
@@ -86,12 +92,8 @@ def score(
     return filled
 
 
-def _default(y_pred: Names, key: Names, block: Names) -> Accumulator:
-    template: Accumulator = Suite()
-    if len(names_in(y_pred)) == 2:
-        template = Compare(template)
-    elif names_in(block):
-        template = WithInterval(template)
+def _default(key: Names, block: Names) -> Accumulator:
+    template: Accumulator = WithInterval(Suite()) if names_in(block) else Suite()
     return GroupBy(template, list(map(str, names_in(key)))) if names_in(key) else template
 
 

@@ -10,7 +10,7 @@ from runscore.core.blueprint import Blueprint, Level
 
 NESTING = (
     "from the outside in, wrappers nest as GroupBy; one of Rolling, TimeRolling, Decayed and "
-    "Timeline; WithInterval or Compare; PerOutput; a suite or metric"
+    "Timeline; WithInterval, Compare or Leaderboard; PerOutput; a suite or metric"
 )
 
 

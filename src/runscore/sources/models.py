@@ -1,0 +1,26 @@
+"""Several columns of predictions call for an accumulator that compares them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from runscore.core.accumulator import Accumulator
+from runscore.core.blueprint import Level
+from runscore.inference.intervals import Compare, WithInterval
+from runscore.inference.leaderboard import Leaderboard
+
+
+def comparing(template: Any, models: Sequence[str]) -> Accumulator:
+    """The template with `Compare` or `Leaderboard` at its place among the wrappers."""
+    blueprint = template.blueprint
+    if blueprint.level > Level.INTERVAL:
+        inner = comparing(template.metric, models).blueprint.spec
+        outer: Accumulator = blueprint.spec.having(metric=inner).blank()
+        return outer
+    settings: dict[str, Any] = {"on_invalid": template.on_invalid}
+    if isinstance(template, WithInterval):
+        template, settings = template.metric, settings | {"level": template.level}
+    if len(models) == 2:
+        return Compare(template, **settings)
+    return Leaderboard(template, tuple(models), looks="one", **settings)
