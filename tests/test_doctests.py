@@ -21,6 +21,8 @@ FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 @pytest.mark.parametrize("name", ["runscore", *MODULES])
 def test_docstrings(name):
+    if name.endswith(".torch"):
+        pytest.importorskip("torchmetrics")
     assert not doctest.testmod(importlib.import_module(name), optionflags=FLAGS).failed
 
 

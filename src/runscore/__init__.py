@@ -39,6 +39,10 @@ from runscore.wrappers.windows import TimeRolling as TimeRolling
 
 if TYPE_CHECKING:
     from runscore.integrations.river import to_river as to_river
+    from runscore.integrations.training import to_lightgbm as to_lightgbm
+    from runscore.integrations.training import to_sklearn as to_sklearn
+    from runscore.integrations.training import to_torchmetrics as to_torchmetrics
+    from runscore.integrations.training import to_xgboost as to_xgboost
     from runscore.monitoring.alerts import Alert as Alert
     from runscore.monitoring.client import MonitorClient as MonitorClient
     from runscore.monitoring.monitor import Monitor as Monitor
@@ -53,6 +57,10 @@ _LAZY = {
     "Monitor": "monitoring.monitor",
     "report": "reporting.page",
     "to_river": "integrations.river",
+    "to_lightgbm": "integrations.training",
+    "to_sklearn": "integrations.training",
+    "to_torchmetrics": "integrations.training",
+    "to_xgboost": "integrations.training",
     "check": "rules.checking",
     "score": "sources.score",
 }

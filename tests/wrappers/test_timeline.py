@@ -140,3 +140,25 @@ def test_the_frame_has_times_in_the_zone():
         "mae": [1, 3],
         "mbe": [1, 3],
     }
+
+
+@pytest.mark.parametrize("tz", ["UTC", "America/New_York", "Australia/Sydney"])
+@pytest.mark.parametrize(
+    ("every", "period"),
+    [
+        ("quarter", "Q"),
+        ("year", "Y"),
+        ("week-from-monday", "W-SUN"),
+        ("week-from-wednesday", "W-TUE"),
+        ("week-from-sunday", "W-SAT"),
+    ],
+)
+def test_longer_units_are_the_periods_of_pandas(every, period, tz):
+    pd = pytest.importorskip("pandas")
+    t = np.random.default_rng(0).integers(-(10**8), 2 * 10**9, 3000)
+    wall = pd.to_datetime(t, unit="s", utc=True).tz_convert(tz).tz_localize(None)
+    expected = wall.to_period(period).start_time.value_counts().to_dict()
+    days = rs.Timeline(rs.Count(), "day", tz)
+    days.update(t, t, t=t)
+    for found in rs.Timeline(rs.Count(), every, tz)(t, t, t=t), days.resample(every).result():
+        assert {start.replace(tzinfo=None): n for start, n in found.items()} == expected

@@ -59,7 +59,10 @@ metrics = click.option(
     help="Such as mae,r2,pinball:0.9. `runscore metrics` lists them. Repeatable.",
 )
 every = click.option(
-    "--every", type=EVERY, help="Give a result for each day, week, month, or duration such as 1h."
+    "--every",
+    type=EVERY,
+    help="Give a result for each day, week, week-from-sunday (or another day), month, quarter, "
+    "year, or duration such as 1h.",
 )
 tz = click.option("--tz", metavar="ZONE", help="The zone of --every, such as Europe/Paris.")
 interval = click.option("--interval", is_flag=True, help="Add 95% confidence intervals.")

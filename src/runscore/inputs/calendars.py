@@ -2,26 +2,45 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from runscore.inputs.clock import Calendar, Steps
 from runscore.inputs.times import microseconds
 
-CalendarUnit: TypeAlias = Literal["day", "week", "month"]
+CalendarUnit: TypeAlias = Literal[
+    "day", "week", "month", "quarter", "year", "week-from-monday", "week-from-tuesday",
+    "week-from-wednesday", "week-from-thursday", "week-from-friday", "week-from-saturday",
+    "week-from-sunday",
+]  # fmt: skip
+CALENDAR_UNITS: tuple[CalendarUnit, ...] = get_args(CalendarUnit)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Stored buckets count from these, so they must stay.
-_ORIGIN = datetime(2024, 1, 1)  # a Monday and the first of a month
+_ORIGIN = datetime(2024, 1, 1)  # a Monday and the first of a year
 _SEASONS = datetime(2025, 1, 15), datetime(2025, 7, 15)
 
-_UNITS: dict[CalendarUnit, tuple[timedelta, Callable[[int], datetime]]] = {
-    "day": (timedelta(days=1), lambda i: _ORIGIN + timedelta(days=i)),
-    "week": (timedelta(weeks=1), lambda i: _ORIGIN + timedelta(weeks=i)),
-    "month": (
-        timedelta(days=365.2425 / 12),
-        lambda i: datetime(_ORIGIN.year + i // 12, i % 12 + 1, 1),
-    ),
+_Unit: TypeAlias = tuple[timedelta, Callable[[int], datetime]]
+"""A bucket's mean length, and the midnight at which each bucket starts."""
+
+
+def _days(n: int, first: int = 0) -> _Unit:
+    return timedelta(days=n), lambda i: _ORIGIN + timedelta(days=first + n * i)
+
+
+def _months(n: int) -> _Unit:
+    length = timedelta(days=365.2425 * n / 12)
+    return length, lambda i: datetime(_ORIGIN.year + n * i // 12, n * i % 12 + 1, 1)
+
+
+_WEEKS = [unit for unit in CALENDAR_UNITS if unit.startswith("week-")]
+_UNITS: dict[str, _Unit] = {
+    "day": _days(1),
+    "week": _days(7),
+    "month": _months(1),
+    "quarter": _months(3),
+    "year": _months(12),
+    **{unit: _days(7, first) for first, unit in enumerate(_WEEKS)},
 }
 
 
@@ -51,7 +70,7 @@ def even_grid(length: timedelta, clock: timezone) -> Steps:
 def calendar_grid(unit: CalendarUnit, zone: tzinfo) -> Steps:
     """Buckets that start at midnight through all the zone's clock changes."""
     length, midnight = _UNITS[unit]
-    origin = _instant(_ORIGIN, zone)
+    origin = _instant(midnight(0), zone)
     return Calendar(microseconds(length), origin, lambda i: _instant(midnight(i), zone))
 
 

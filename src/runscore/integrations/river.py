@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Any, NoReturn, Self
 
 from river.metrics.base import RegressionMetric
 
 from runscore.core.accumulator import Accumulator
-from runscore.core.settings import Spec
 from runscore.inference.intervals import Estimate
-
-_WORST = 1e300  # finite even when summed over a forest's trees
+from runscore.integrations.ranking import (
+    class_name,
+    higher_is_better,
+    rank,
+    refuse_if,
+    require_pairs,
+)
 
 
 def to_river(metric: Accumulator, name: str | None = None) -> RiverMetric:
@@ -26,19 +29,9 @@ def to_river(metric: Accumulator, name: str | None = None) -> RiverMetric:
     >>> mae
     MAE: 0.5
     """
-    if not isinstance(metric, Accumulator):
-        raise TypeError(f"to_river takes a metric, such as rs.MAE(), not {metric!r:.80}")
-    blueprint = metric.blueprint
-    for is_so, reason in [
-        (blueprint.schema.grouped, "river gives a metric no key"),
-        (blueprint.bucket_start, "river reads one value, and a Timeline has one for each bucket"),
-        (blueprint.schema.compares, "river gives a metric the prediction of one model"),
-        (blueprint.schema.inputs != ("y_true", "y_pred"), "river gives a metric no other inputs"),
-        (blueprint.schema.per_output, "a regressor of river has one output"),
-    ]:
-        if is_so:
-            raise ValueError(f"{metric.blueprint.spec} cannot be a river metric: {reason}")
-    return _class_named(name or "".join(_nesting(metric.blueprint.spec)))(metric)
+    require_pairs(metric, "river")
+    refuse_if(metric, "river", metric.blueprint.schema.per_output, "its regressors have one output")
+    return _class_named(name or class_name(metric.blueprint.spec))(metric)
 
 
 class RiverMetric(RegressionMetric):
@@ -80,27 +73,15 @@ class RiverMetric(RegressionMetric):
         A metric with a best value, as a bias has 0, gives its distance from that. It is never NaN.
         """
         value = self._result()
-        if type(value) is not float:
-            value = value[self._key] if type(value) is dict else value
-            value = value.value if type(value) is Estimate else value
-        if value != value:
-            return self._stand_in()
-        return value if self._best is None else abs(value - self._best)  # type: ignore[no-any-return]
-
-    def _stand_in(self) -> float:
-        """0 before the first row, as in river. Later, an undefined value must not win."""
-        count, skipped = self.accumulator.count, self.accumulator.skipped
-        if self._better is None or not (count or skipped):
-            return 0.0
-        if self._better == "higher":
-            return 0.0 if count else -_WORST  # 0 is no skill, as river reads R² of a constant
-        return _WORST
+        if type(value) is float and value == value and self._best is None:
+            return value
+        return rank(
+            self.accumulator, value[self._key] if type(value) is dict else value, self._better
+        )
 
     @property
     def bigger_is_better(self) -> bool:
-        if self._better is None:
-            raise ValueError(f"{self._key} cannot rank models: no value of it is better")
-        return bool(self._better == "higher")
+        return higher_is_better(self._key, self._better)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
@@ -123,13 +104,6 @@ class RiverMetric(RegressionMetric):
 def _class_named(name: str) -> type[RiverMetric]:
     """river keys its checkpoints by the name of the metric's class."""
     return type(name, (RiverMetric,), {"__module__": __name__})
-
-
-def _nesting(spec: Spec) -> Iterator[str]:
-    yield spec.kind.__name__
-    for _, setting in spec.settings:
-        if isinstance(setting, Spec):
-            yield from _nesting(setting)
 
 
 def _show(value: float | Estimate) -> str:

@@ -1,4 +1,4 @@
-"""A result for each hour, day, week or month."""
+"""A result for each hour, day, week, month, quarter or year."""
 
 from __future__ import annotations
 
@@ -25,10 +25,11 @@ Every: TypeAlias = timedelta | calendars.CalendarUnit
 class Timeline(Wrapper[dict[datetime, Result_co]]):
     """The metric for each bucket of time: `result()` is `{bucket start: result}`, in order.
 
-    `update` takes `t=`, in any order. "day", "week" (from Monday) and "month" follow the zone
-    `tz` through its clock changes. A `timedelta` gives buckets of exactly that length, counted
-    from midnight in the zone's winter time, or at `utc_offset` if that is given. A date is that
-    day in the zone. Without `max_buckets`, the limit on buckets is 4 GB of state.
+    `update` takes `t=`, in any order. "day", "week", "month", "quarter" and "year" follow the
+    zone `tz` through its clock changes. Weeks start on Monday, or as in "week-from-sunday".
+    A `timedelta` gives buckets of exactly that length, counted from midnight in the zone's winter
+    time, or at `utc_offset` if that is given. A date is that day in the zone. Without
+    `max_buckets`, the limit on buckets is 4 GB of state.
 
     >>> from runscore import MAE
     >>> Timeline(MAE(), "day")([1, 3], [0, 0], t=[0, 60])
@@ -42,6 +43,11 @@ class Timeline(Wrapper[dict[datetime, Result_co]]):
     utc_offset: timedelta | None = None
     lenient_settings = ("max_buckets",)
     _level = Level.WINDOW
+
+    @classmethod
+    def _settle(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        settings = super()._settle(args, kwargs)
+        return settings | {"every": "week"} if settings["every"] == "week-from-monday" else settings
 
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
         zone, max_buckets = calendars.find_zone(self.tz), self.max_buckets
