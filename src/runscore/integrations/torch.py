@@ -69,8 +69,7 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
         if self.dist_sync_on_step and self.distributed_available_fn():
             batch = self._gathered(batch, self.dist_sync_fn or gather_all_tensors, None)
         value = self._tensors(batch)
-        # A module's __setattr__ would take longer than the update did.
-        vars(self).update(_computed=None, _update_count=self.update_count + 1, _forward_cache=value)
+        self._note_rows(_forward_cache=value)
         return value
 
     def compute(self) -> Any:
@@ -88,13 +87,14 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
     def persistent(self, mode: bool = False) -> None:
         self._is_persistent = mode
 
-    def _note_rows(self) -> None:
-        vars(self).update(_computed=None, _update_count=self.update_count + 1)
+    def _note_rows(self, **changes: Any) -> None:
+        # A module's __setattr__ would take longer than the update did.
+        self.__dict__.update(changes, _computed=None, _update_count=self.update_count + 1)
 
     def _tensors(self, accumulator: Accumulator) -> Any:
         blueprint, result = accumulator.blueprint, accumulator.result()
         results = result if blueprint.is_suite else dict.fromkeys(blueprint.view.members, result)
-        values = {}
+        values: dict[str, Any] = {}
         for key, value in results.items():
             if isinstance(value, Estimate):
                 values |= {key: value.value, f"{key}.low": value.low, f"{key}.high": value.high}
