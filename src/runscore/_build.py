@@ -34,7 +34,9 @@ HUGE_PAGES = [
 ]
 NO_HUGE_PAGES = ["-Dask_for_huge_pages=(void)"]
 
-HOTTEST = [f"runscore.kernels.{name}" for name in ("loops", "elementary", "deviance", "sketch")]
+HOTTEST = [
+    f"runscore.kernels.{name}" for name in ("loops", "elementary", "deviance", "sketch", "tallies")
+]
 WIDE_FLAGS = {
     "avx2": (["-mavx2"], ["/arch:AVX2"]),
     "avx512": ([f"-mavx512{part}" for part in ("f", "dq", "vl", "bw")], ["/arch:AVX512"]),

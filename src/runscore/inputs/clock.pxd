@@ -15,8 +15,9 @@ cdef class Slices(Grid):
 
 cdef class Steps(Grid):
     cdef int64_t length, origin
-    cdef void find(self, int64_t microseconds, int64_t* edges) noexcept nogil
+    cdef int64_t* known
+    cdef inline int64_t edge(self, int64_t number) noexcept nogil
+    cdef inline int64_t number(self, int64_t microseconds, double per_length) noexcept nogil
 
 cdef class Calendar(Steps):
-    cdef object edge, memo
-    cdef int64_t* known
+    cdef object find_edge, memo

@@ -9,7 +9,6 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_double, pointer, void
 from cython.cimports.cpython import datetime as c_datetime
-from cython.cimports.libc.math import floor
 from cython.cimports.libc.stdint import INT64_MIN, int64_t
 from cython.cimports.runscore.support.memory import address
 
@@ -21,7 +20,7 @@ END_SECOND = int(datetime(2262, 1, 1, tzinfo=UTC).timestamp())
 
 _FIRST_SECOND = cython.declare(int64_t, FIRST_SECOND)
 _END_SECOND = cython.declare(int64_t, END_SECOND)
-_SLACK = cython.declare(int64_t, 3)  # buckets by which a calendar may stray from even steps
+_SLACK = cython.declare(int64_t, 4)  # buckets by which a calendar may stray from even steps
 _NAIVE_EPOCH = cython.declare(object, datetime(1970, 1, 1))
 _AWARE_EPOCH = cython.declare(object, datetime(1970, 1, 1, tzinfo=UTC))
 
@@ -34,10 +33,10 @@ def floor_divide(a: int64_t, b: int64_t) -> int64_t:
 def _from_seconds(seconds: double) -> int64_t:
     if not _FIRST_SECOND <= seconds < _END_SECOND:
         return INT64_MIN
-    whole = floor(seconds)
-    return cython.cast(int64_t, whole) * 1_000_000_000 + cython.cast(
-        int64_t, (seconds - whole) * 1e9 + 0.5
-    )
+    whole: int64_t = cython.cast(int64_t, seconds)
+    if seconds < 0:
+        whole -= whole > seconds
+    return whole * 1_000_000_000 + cython.cast(int64_t, (seconds - whole) * 1e9 + 0.5)
 
 
 def convert_seconds(seconds: p_double, n: Py_ssize_t, out: pointer[int64_t]) -> void:
@@ -117,28 +116,32 @@ class Steps(Grid):
 
     def __init__(self, length: int, origin: int) -> None:
         self.length, self.origin = length, origin
+        self.known = cython.NULL  # a calendar's edges
 
-    def find(self, microseconds: int64_t, edges: pointer[int64_t]) -> void:
-        """Write the start and the end of the bucket that holds a time."""
-        edges[0] = self.origin + self.length * floor_divide(microseconds - self.origin, self.length)
-        edges[1] = edges[0] + self.length
+    def edge(self, number: int64_t) -> int64_t:
+        return self.known[number] >> 1 if self.known else self.origin + number * self.length
+
+    def number(self, microseconds: int64_t, per_length: double) -> int64_t:
+        """A guess, put right by the edges. That is quicker than dividing, and suits a calendar."""
+        number = cython.cast(int64_t, (microseconds - self.origin) * per_length)
+        while microseconds < self.edge(number):
+            number -= 1
+        while microseconds >= self.edge(number + 1):
+            number += 1
+        return number
 
     def relabel(self, times: pointer[int64_t], n: Py_ssize_t) -> void:
-        edges = cython.declare(int64_t[2], [0, 0])
+        per_length = 1.0 / self.length
         for i in range(n):
-            microseconds = floor_divide(times[i], 1000)
-            if (microseconds < edges[0]) | (microseconds >= edges[1]):  # most come in order
-                self.find(microseconds, edges)
-            times[i] = edges[0]
+            times[i] = self.edge(self.number(floor_divide(times[i], 1000), per_length))
 
     def span(self, microseconds: int) -> tuple[int, int]:
         """The start and end of the bucket that holds a time."""
-        edges = cython.declare(int64_t[2])
         # The first bucket may start before the first valid time.
         time = min(max(microseconds * 1000, FIRST_SECOND * 10**9), END_SECOND * 10**9 - 1)
         self.cover(time, time)
-        self.find(time // 1000, edges)
-        return edges[0], edges[1]
+        number = self.number(time // 1000, 1.0 / self.length)
+        return self.edge(number), self.edge(number + 1)
 
 
 @cython.cclass
@@ -149,7 +152,7 @@ class Calendar(Steps):
         super().__init__(length, origin)
         reach = (origin - FIRST_SECOND * 10**6) // length + 2 * _SLACK
         # Twice each edge plus one, so that 0 means unknown. It never moves, as threads read it.
-        self.edge, self.memo = edge, np.zeros(2 * reach, np.int64)
+        self.find_edge, self.memo = edge, np.zeros(2 * reach, np.int64)
         self.known = cython.cast(pointer[int64_t], address(self.memo[reach:]))
 
     def cover(self, earliest: int64_t, latest: int64_t) -> void:
@@ -157,12 +160,4 @@ class Calendar(Steps):
         last = floor_divide(floor_divide(latest, 1000) - self.origin, self.length)
         for number in range(first - _SLACK, last + _SLACK + 1):
             if not self.known[number]:
-                self.known[number] = 2 * self.edge(number) + 1
-
-    def find(self, microseconds: int64_t, edges: pointer[int64_t]) -> void:
-        number = floor_divide(microseconds - self.origin, self.length)
-        while microseconds < self.known[number] >> 1:
-            number -= 1
-        while microseconds >= self.known[number + 1] >> 1:
-            number += 1
-        edges[0], edges[1] = self.known[number] >> 1, self.known[number + 1] >> 1
+                self.known[number] = 2 * self.find_edge(number) + 1

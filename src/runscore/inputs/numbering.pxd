@@ -12,9 +12,10 @@ cdef class KeyColumn:
 
 cdef inline Py_ssize_t row_of(Selection* selection, Py_ssize_t i) noexcept nogil
 cdef inline int64_t _integer(KeySource* source, Py_ssize_t row) noexcept nogil
-cdef inline Text _text(KeySource* source, Py_ssize_t row) noexcept nogil
+cdef inline Text _text(KeySource* source, int form, Py_ssize_t row) noexcept nogil
 cdef inline uint64_t _four_bytes(char* text) noexcept nogil
 cdef inline void _abbreviate(Text text, int* tag, int64_t* code) noexcept nogil
+cdef inline int _abbreviate_all(KeySource source, int form, Selection selection, bint is_whole, int* tags, int64_t* codes) noexcept nogil
 cdef bint _note_firsts(Level* level, Py_ssize_t known, Selection* selection, int* numbers) noexcept nogil
 cdef bint _number_texts(KeySource* source, Level* level, Selection* selection, int* numbers) noexcept nogil
 cdef bint refine(Level* level, Level** last, int64_t* codes, Selection* selection, int* numbers) noexcept nogil

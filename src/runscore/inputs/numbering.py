@@ -25,7 +25,7 @@ from cython.cimports.runscore.inputs.structs import (
 )
 from cython.cimports.runscore.support import index
 from cython.cimports.runscore.support.memory import address, grow, release
-from cython.cimports.runscore.support.structs import CHUNK
+from cython.cimports.runscore.support.structs import CHUNK, prefetch
 
 cnp.import_array()
 
@@ -77,7 +77,7 @@ class KeyColumn:
                 labels[i] = self.table[_integer(source, rows[i])]
             elif source.form == INTEGERS:
                 labels[i] = _integer(source, rows[i])
-            elif (text := _text(source, rows[i])).length >= 0:
+            elif (text := _text(source, source.form, rows[i])).length >= 0:
                 labels[i] = text.start[: text.length].decode()
         return labels
 
@@ -92,19 +92,19 @@ def _integer(source: pointer[KeySource], row: Py_ssize_t) -> int64_t:
     return cython.cast(pointer[int64_t], source.values + row * source.stride)[0]
 
 
-def _text(source: pointer[KeySource], row: Py_ssize_t) -> Text:
+def _text(source: pointer[KeySource], form: cython.int, row: Py_ssize_t) -> Text:
     at = source.offset + row
     if source.validity and not (source.validity[at >> 3] >> (at & 7)) & 1:
         return Text(start=source.values, length=-1)
-    if source.form == TEXT_VIEWS:
+    if form == TEXT_VIEWS:
         view = cython.cast(pointer[int32_t], source.values) + 4 * at
         if view[0] > 12:
             return Text(start=source.texts[view[2]] + view[3], length=view[0])
         return Text(start=cython.cast(p_char, view + 1), length=view[0])
-    if source.form == LARGE_TEXT:
+    if form == LARGE_TEXT:
         large = cython.cast(pointer[int64_t], source.values) + at
         return Text(start=source.texts[0] + large[0], length=large[1] - large[0])
-    if source.form == TEXT:
+    if form == TEXT:
         small = cython.cast(pointer[int32_t], source.values) + at
         return Text(start=source.texts[0] + small[0], length=small[1] - small[0])
     return Text(start=source.values + at * source.stride, length=source.width)
@@ -137,6 +137,27 @@ def _abbreviate(text: Text, tag: p_int, code: pointer[int64_t]) -> void:
     tag[0], code[0] = tail << 8 | (length + 1) if length < 12 else HASHED, bits
 
 
+def _abbreviate_all(
+    source: KeySource,
+    form: cython.int,
+    selection: Selection,
+    is_whole: bint,
+    tags: p_int,
+    codes: pointer[int64_t],
+) -> cython.int:
+    """Nonzero if any text was hashed. `is_whole` promises consecutive rows, none of them null."""
+    if is_whole:
+        source.validity, selection.rows = cython.NULL, cython.NULL
+    longest: Py_ssize_t = 0
+    for i in range(selection.n):
+        row = row_of(cython.address(selection), i)
+        prefetch(source.values + (source.offset + row + CHUNK) * (16 if form == TEXT_VIEWS else 8))
+        text = _text(cython.address(source), form, row)
+        _abbreviate(text, tags + i, codes + i)
+        longest = max(longest, text.length)
+    return longest >= 12
+
+
 def _note_firsts(
     level: pointer[Level], known: Py_ssize_t, selection: pointer[Selection], numbers: p_int
 ) -> bint:
@@ -153,17 +174,24 @@ def _number_texts(
     source: pointer[KeySource], level: pointer[Level], selection: pointer[Selection], numbers: p_int
 ) -> bint:
     tags, codes = cython.declare(cython.int[CHUNK]), cython.declare(int64_t[CHUNK])
-    known, texts, local = level.index.size, cython.address(level.index), source[0]
-    for i in range(selection.n):
-        _abbreviate(_text(cython.address(local), row_of(selection, i)), tags + i, codes + i)
+    known, texts = level.index.size, cython.address(level.index)
+    is_whole: bint = not (selection.rows or source.validity)
+    if is_whole and source.form == TEXT_VIEWS:  # constant arguments make a loop for each form
+        any_long = _abbreviate_all(source[0], TEXT_VIEWS, selection[0], True, tags, codes)
+    elif is_whole and source.form == LARGE_TEXT:
+        any_long = _abbreviate_all(source[0], LARGE_TEXT, selection[0], True, tags, codes)
+    else:
+        any_long = _abbreviate_all(source[0], source.form, selection[0], False, tags, codes)
     if not index.intern_all(texts, tags, codes, selection.n, numbers):
         return False
     if not _note_firsts(level, known, selection, numbers):
         return False
-    for i in range(selection.n):
+    for i in range(selection.n if any_long else 0):
         while tags[i] & HASHED == HASHED:  # texts whose hashes collide go on to further tags
-            own = _text(source, row_of(selection, i))
-            first = _text(source, cython.cast(pointer[Py_ssize_t], level.firsts.data)[numbers[i]])
+            own = _text(source, source.form, row_of(selection, i))
+            first = _text(
+                source, source.form, cython.cast(pointer[Py_ssize_t], level.firsts.data)[numbers[i]]
+            )
             if own.length == first.length and not memcmp(own.start, first.start, own.length):
                 break
             known, tags[i] = texts.size, tags[i] + 256
@@ -181,10 +209,7 @@ def refine(
     numbers: p_int,
 ) -> bint:
     """Split the `numbers` of the `last` level, if there is one, by each row's code."""
-    earlier, known = cython.declare(cython.int[CHUNK]), level.index.size
-    parents = cython.cast(p_int, cython.NULL)
-    if last[0]:
-        parents = cython.cast(p_int, memcpy(earlier, numbers, 4 * selection.n))
+    known, parents = level.index.size, numbers if last[0] else cython.NULL
     last[0] = level
     if not index.intern_all(cython.address(level.index), parents, codes, selection.n, numbers):
         return False

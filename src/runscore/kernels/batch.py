@@ -9,6 +9,7 @@ from cython.cimports.cpython.mem import PyMem_Calloc, PyMem_Free
 from cython.cimports.libc.math import NAN
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
 from cython.cimports.libc.stdlib import free
+from cython.cimports.libc.string import memcpy
 from cython.cimports.runscore.inputs import numbering
 from cython.cimports.runscore.inputs.clock import Grid, floor_divide
 from cython.cimports.runscore.inputs.numbering import KeyColumn
@@ -68,13 +69,23 @@ class Batch:
         rows.tick, rows.first_tick = tick, -floor_divide(-FIRST_TIME, tick)
         rows.end_tick = floor_divide(min(horizon, LAST_TIME), tick) + 1
         rows.earliest, rows.latest, self.grid = INT64_MAX, INT64_MIN, grid
-        start: Py_ssize_t = 0
-        while start < (rows.count if rows.times.stride else min(1, rows.count)):
-            n = min(CHUNK, rows.count - start)
-            chunks.fetch_times(rows, start, n, times)
-            earliest, latest = cython.address(rows.earliest), cython.address(rows.latest)
-            rows.has_invalid_times |= not loops.widen_span(times, n, earliest, latest)
-            start += CHUNK
+        span, n = (
+            cython.address(rows.earliest),
+            rows.count if rows.times.stride else min(1, rows.count),
+        )
+        # Times are in the order of their bits, unless they are negative floats.
+        given = cython.cast(pointer[int64_t], rows.times.data)
+        is_valid = loops.widen_span(given, n, span) and (
+            span[0] >= 0 or rows.times.format != ord("d")
+        )
+        memcpy(times, span, 16)
+        chunks.convert_times(rows, times, 2, span)
+        if not is_valid or span[0] == INT64_MIN or span[1] == INT64_MIN:
+            span[0], span[1] = INT64_MAX, INT64_MIN
+            for chunk in range((n + CHUNK - 1) // CHUNK):
+                size = min(CHUNK, n - chunk * CHUNK)
+                chunks.fetch_times(rows, chunk * CHUNK, size, times)
+                rows.has_invalid_times |= not loops.widen_span(times, size, span)
         if grid is not None and rows.earliest <= rows.latest:
             grid.cover(rows.earliest, rows.latest)
             if grid.bucket(rows.earliest) != grid.bucket(rows.latest):
@@ -161,10 +172,17 @@ def fetch_labels(
 ) -> void:
     """The rows' buckets, for a batch that has several."""
     chunks.fetch_times(rows, start, n, out)
+    span = cython.declare(int64_t[2], [INT64_MAX, INT64_MIN])
     for i in range(n if rows.has_invalid_times else 0):
         out[i] = max(out[i], rows.earliest)
-    cython.cast(Grid, rows.grid).relabel(out, n)
-    for i in range(n if rows.oldest > INT64_MIN + 1 else 0):
+    loops.widen_span(out, n, span)
+    cython.cast(Grid, rows.grid).relabel(span, 2)
+    if span[0] == span[1]:  # as is usual for rows in order
+        for i in range(n):
+            out[i] = span[0]
+    else:
+        cython.cast(Grid, rows.grid).relabel(out, n)
+    for i in range(n if span[0] < rows.oldest else 0):
         out[i] = max(out[i], rows.oldest - 1)
 
 

@@ -5,6 +5,7 @@ from runscore.kernels.definitions cimport Layout, Rows, Workspace
 
 cdef Workspace* open_workspace(Layout* layout, Py_ssize_t rows) noexcept nogil
 cdef inline double* _fetch_column(Column* column, Py_ssize_t output, Py_ssize_t start, Py_ssize_t n, double* spare) noexcept nogil
+cdef void convert_times(Rows* rows, int64_t* given, Py_ssize_t n, int64_t* out) noexcept nogil
 cdef void fetch_times(Rows* rows, Py_ssize_t start, Py_ssize_t n, int64_t* out) noexcept nogil
 cdef void fetch_weights(Workspace* space, Rows* rows, Py_ssize_t start, Py_ssize_t n) noexcept nogil
 cdef void fade_weights(Workspace* space, Rows* rows, Py_ssize_t start, Py_ssize_t n) noexcept nogil

@@ -26,7 +26,7 @@ from cython.cimports.runscore.kernels.definitions import (
     Rows,
     Workspace,
 )
-from cython.cimports.runscore.support.structs import CHUNK
+from cython.cimports.runscore.support.structs import CHUNK, prefetch
 
 
 def open_workspace(layout: pointer[Layout], rows: Py_ssize_t) -> pointer[Workspace]:
@@ -67,8 +67,19 @@ def _fetch_column(
     source = column.data + output * column.output_stride + start * column.stride
     if column.format == ord("d") and column.stride == 8:
         return cython.cast(p_double, source)
+    for i in range(n if column.output_stride == 8 and not output % 8 else 0):
+        prefetch(source + i * column.stride + 128)  # no processor foresees the walk along a row
     loops.convert(column, source, n, spare)
     return spare
+
+
+def convert_times(
+    rows: pointer[Rows], given: pointer[int64_t], n: Py_ssize_t, out: pointer[int64_t]
+) -> void:
+    if rows.times.format == ord("d"):
+        convert_seconds(cython.cast(p_double, given), n, out)
+        given = out
+    loops.scale_ticks(given, rows.tick, rows.first_tick, rows.end_tick, n, out)
 
 
 def fetch_times(
@@ -77,10 +88,7 @@ def fetch_times(
     """The rows' times in nanoseconds. Their column is contiguous, or else one time for all."""
     source = cython.cast(pointer[int64_t], rows.times.data + start * rows.times.stride)
     distinct = n if rows.times.stride else 1
-    if rows.times.format == ord("d"):
-        convert_seconds(cython.cast(p_double, source), distinct, out)
-        source = out
-    loops.scale_ticks(source, rows.tick, rows.first_tick, rows.end_tick, distinct, out)
+    convert_times(rows, source, distinct, out)
     for i in range(distinct, n):
         out[i] = out[0]
 

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 from runscore.inputs.structs cimport Column, KeySource, Level
-from runscore.support.structs cimport CHUNK, Memory
+from runscore.support.structs cimport AHEAD, CHUNK, Memory
 
 cpdef enum Op:
     ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE
@@ -27,7 +27,7 @@ cdef enum:              # how a tally starts
     TALLY_ROWS, TALLY_LIMIT, TALLY_WEIGHT
     MOST_TALLIED = 128
     MOST_STAGED = 32    # a deviance needs the rows themselves, so its tally takes fewer
-    AHEAD = 16          # rows by which a tally is asked for early
+    MOST_CACHED = 8192  # tallies that are at hand without being asked for
     PADDED_CHUNK = CHUNK + AHEAD
 
 cdef struct Step:       # register `out` = op(registers a, b, c)
@@ -113,6 +113,14 @@ cdef struct Workspace:  # one thread's scratch space for chunks of up to `stride
     int64_t* times
     int* kept           # the rows that count, unless all do
     double* summaries   # a lane for each model
+
+cdef struct Scatter:    # a chunk's rows of one lane, and the first group's tally and lane
+    Workspace* space
+    double* tallies
+    double* lanes
+    int* numbers
+    Py_ssize_t n
+    bint has_more
 
 cdef struct Part:       # one thread's share of a batch, summed up
     Level* levels

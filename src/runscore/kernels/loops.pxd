@@ -15,7 +15,7 @@ cdef void strike(double* y, double* p, double* w, double* domain, Py_ssize_t n, 
 cdef inline void _widen(char* source, char kind, Py_ssize_t stride, Py_ssize_t n, double* out) noexcept nogil
 cdef void convert(Column* column, char* source, Py_ssize_t n, double* out) noexcept nogil
 cdef void scale_ticks(int64_t* ticks, int64_t tick, int64_t first, int64_t end, Py_ssize_t n, int64_t* out) noexcept nogil
-cdef bint widen_span(int64_t* times, Py_ssize_t n, int64_t* earliest, int64_t* latest) noexcept nogil
+cdef bint widen_span(int64_t* times, Py_ssize_t n, int64_t* span) noexcept nogil
 cdef void fade(int64_t* times, int64_t end, int64_t half_life, double* w, Py_ssize_t n, double* out) noexcept nogil
 cdef bint is_constant(int* numbers, Py_ssize_t n) noexcept nogil
 cdef void subtract(double* values, double amount, Py_ssize_t n, double* out) noexcept nogil

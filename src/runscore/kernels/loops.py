@@ -216,15 +216,13 @@ def scale_ticks(
         out[i] = scaled if (ticks[i] >= first) & (ticks[i] < end) else INT64_MIN
 
 
-def widen_span(
-    times: pointer[int64_t], n: Py_ssize_t, earliest: pointer[int64_t], latest: pointer[int64_t]
-) -> bint:
+def widen_span(times: pointer[int64_t], n: Py_ssize_t, span: pointer[int64_t]) -> bint:
     """Stretch a span to hold the valid times. False if there are others."""
-    low, high, lowest = earliest[0], latest[0], cython.cast(int64_t, INT64_MAX)
+    low, high, lowest = span[0], span[1], cython.cast(int64_t, INT64_MAX)
     for i in range(n):
         low = min(low, INT64_MAX if times[i] == INT64_MIN else times[i])
         high, lowest = max(high, times[i]), min(lowest, times[i])
-    earliest[0], latest[0] = low, high
+    span[0], span[1] = low, high
     return lowest != INT64_MIN
 
 

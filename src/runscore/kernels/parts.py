@@ -5,13 +5,12 @@ ran out, unless they say otherwise.
 """
 
 import cython
-from cython import Py_ssize_t, bint, p_char, p_double, pointer, void
+from cython import Py_ssize_t, bint, double, p_char, p_double, pointer, void
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memset
 from cython.cimports.runscore.inputs.structs import Selection
 from cython.cimports.runscore.kernels import batch, cells, chunks, loops, sketch, tallies
 from cython.cimports.runscore.kernels.definitions import (
-    AHEAD,
     COUNT,
     PADDED_CHUNK,
     Part,
@@ -19,7 +18,7 @@ from cython.cimports.runscore.kernels.definitions import (
     Workspace,
 )
 from cython.cimports.runscore.support.memory import grow, release
-from cython.cimports.runscore.support.structs import CHUNK
+from cython.cimports.runscore.support.structs import AHEAD, CHUNK
 
 
 def is_sorted_out(rows: pointer[Rows]) -> bint:
@@ -96,19 +95,32 @@ def _take_together(
     start: Py_ssize_t,
     n: Py_ssize_t,
 ) -> bint:
-    """Take a chunk of one output into the part's one cell, judging it only if need be."""
-    lane = cython.cast(p_double, part.cells.data) + 1
+    """Take a chunk into the part's one cell, judging its rows only if need be."""
+    layout, cell, invalid = rows.layout, cython.cast(p_double, part.cells.data), part.invalid
+    most: double = 0.0
     chunks.fetch_weights(space, rows, start, n)
-    chunks.fetch(space, rows, 0, start, n)
-    if not chunks.absorb_fused(space, lane, n):
-        kept = chunks.judge(space, n)
-        if kept < n:
-            _note_invalid(part, space, 0, start, n, kept)
-            chunks.compact(space, kept)
-        is_done: bint = not kept or (kept < n and chunks.absorb_fused(space, lane, kept))
-        if not (is_done or chunks.absorb(space, lane, kept)):
-            return False
-    part.kept = cython.cast(Py_ssize_t, lane[COUNT])
+    if rows.half_life:
+        chunks.fade_weights(space, rows, start, n)
+    weights = space.weights
+    for output in range(layout.outputs):
+        lane, space.weights = cell + 1 + output * layout.lane_width, weights
+        before = lane[COUNT]
+        chunks.fetch(space, rows, output, start, n)
+        if not chunks.absorb_fused(space, lane, n):
+            kept = chunks.judge(space, n)
+            if kept < n:
+                _note_invalid(part, space, output, start, n, kept)
+                chunks.compact(space, kept)
+            is_done: bint = not kept or (kept < n and chunks.absorb_fused(space, lane, kept))
+            if not (is_done or chunks.absorb(space, lane, kept)):
+                return False
+        most = max(most, lane[COUNT] - before)
+    if most == n or (layout.outputs == 1 and not rows.half_life):
+        part.kept += cython.cast(Py_ssize_t, most)
+    else:  # rows may count in different outputs, or count although their weight has faded away
+        part.invalid, dropped = invalid, cython.declare(cython.char[CHUNK])
+        screen(part, space, rows, start, n, dropped)
+    cell[0] = part.kept
     return True
 
 
@@ -119,7 +131,7 @@ def _take_apart(
     start: Py_ssize_t,
     n: Py_ssize_t,
 ) -> bint:
-    """Take any chunk: find the rows that count, then the cell of each, and then sum them up."""
+    """Take a chunk of several cells: find the rows that count and the cell of each, then sum."""
     layout, dropped = rows.layout, cython.declare(cython.char[CHUNK])
     listed, chunk = cython.declare(Py_ssize_t[CHUNK]), Selection(start, n, cython.NULL)
     numbers, some = (
@@ -135,8 +147,8 @@ def _take_apart(
     last = cython.address(part.last)
     if not batch.number(rows, part.levels, last, cython.address(chunk), numbers, False):
         return False
-    is_mixed: bint = part.last and not loops.is_constant(numbers, chunk.n)
-    if not _make_room(part, rows, part.last.index.size if part.last else 1, is_mixed):
+    is_mixed: bint = not loops.is_constant(numbers, chunk.n)
+    if not _make_room(part, rows, part.last.index.size, is_mixed):
         return False
     first_cell, first = cython.cast(p_double, part.cells.data), numbers[0]
     if layout.outputs > 1 or rows.half_life:  # or else the lane's count will do
@@ -162,7 +174,7 @@ def _take_apart(
         if is_mixed:
             tally = cython.cast(p_double, part.tallies.data)
             tally += output * tallies.width(layout, weights != cython.NULL)
-            if not tallies.scatter(space, tally, lane, counted, kept):
+            if not tallies.scatter(space, tally, lane, counted, kept, part.size):
                 return False
         elif kept:
             lane += first * layout.width
@@ -209,8 +221,7 @@ def take(
 ) -> bint:
     """Sum the rows up; or, given `dropped`, only mark there those that do not count."""
     space = chunks.open_workspace(rows.layout, min(chunk_rows, stop - start))
-    together: bint = not (dropped or is_sorted_out(rows) or rows.half_life)
-    together &= rows.layout.outputs == 1
+    together: bint = not (dropped or is_sorted_out(rows))
     enough_memory: bint = space and (not together or _make_room(part, rows, 1, False))
     while start < stop and enough_memory:
         n = min(chunk_rows, stop - start)

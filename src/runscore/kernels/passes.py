@@ -15,7 +15,7 @@ from cython.cimports.runscore.kernels.batch import Batch, number
 from cython.cimports.runscore.kernels.definitions import Cut, Part
 from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel, new_parcels
 from cython.cimports.runscore.support.memory import grow, release
-from cython.cimports.runscore.support.structs import CHUNK
+from cython.cimports.runscore.support.structs import CHUNK, prefetch
 from cython.cimports.runscore.support.threads import run_parts
 
 LONGEST_PART = cython.declare(Py_ssize_t, 1 << 17)  # of values in one lane
@@ -92,6 +92,7 @@ class Pass:
     def gather(self, parcels: Parcels, part: pointer[Part], stays_apart: bint) -> void:
         """Make a parcel of each of a part's cells, or add it to the parcel that it belongs to."""
         layout, parcel = self.cut.rows.layout, blank_parcel()
+        chunk = Selection(0, 0, cython.NULL)
         numbers, first = cython.declare(cython.int[CHUNK]), self.cut.parts
         for i in range(part.size):
             if part.last and part != first and not i % CHUNK:
@@ -99,6 +100,14 @@ class Pass:
                 first.last = self.number(chunk, numbers, False)
             place = 0 if not part.last else i if part == first else numbers[i % CHUNK]
             parcel.cell = cython.cast(p_double, part.cells.data) + i * layout.width
+            if part.last and part != first and i % CHUNK + 8 < chunk.n:
+                soon = (
+                    parcels.each[min(numbers[i % CHUNK + 8], parcels.count - 1)].cell
+                    if parcels.count
+                    else parcel.cell
+                )
+                prefetch(soon)
+                prefetch(soon + 8)
             if place < parcels.count and not stays_apart:
                 cells.move(layout, parcels.each[place].cell, parcel.cell)
             elif parcel.cell[0]:

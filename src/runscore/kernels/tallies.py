@@ -18,8 +18,8 @@ from cython.cimports.libc.string import memset
 from cython.cimports.runscore.kernels import chunks, sketch
 from cython.cimports.runscore.kernels import lanes as exact
 from cython.cimports.runscore.kernels.definitions import (
-    AHEAD,
     COUNT,
+    MOST_CACHED,
     MOST_CENTRES,
     MOST_STAGED,
     MOST_TALLIED,
@@ -28,9 +28,10 @@ from cython.cimports.runscore.kernels.definitions import (
     TALLY_WEIGHT,
     WEIGHT,
     Layout,
+    Scatter,
     Workspace,
 )
-from cython.cimports.runscore.support.structs import prefetch
+from cython.cimports.runscore.support.structs import AHEAD, CHUNK, prefetch
 
 
 def width(layout: pointer[Layout], weighted: bint) -> Py_ssize_t:
@@ -93,40 +94,64 @@ def _turn(space: pointer[Workspace], tally: p_double, lane: p_double, row: Py_ss
 
 
 def _scatter(
-    space: pointer[Workspace],
-    tallies: p_double,
-    lanes: p_double,
-    numbers: p_int,
-    n: Py_ssize_t,
-    sums: cython.int,
-    centres: cython.int,
-    has_more: bint,
-    weighted: bint,
+    work: Scatter, sums: cython.int, centres: cython.int, weighted: bint, is_large: bint
 ) -> void:
-    """Without `has_more`, a centre's one co-moment is its variance, and nothing follows."""
-    layout, terms, weights = space.layout, space.terms, space.weights
+    """Unless `work.has_more`, a centre's one co-moment is its variance, and nothing follows."""
+    space, tallies, numbers, layout = work.space, work.tallies, work.numbers, work.space.layout
     apart, gaps = width(layout, weighted) * layout.lanes, cython.declare(double[MOST_CENTRES])
     most: double = MOST_STAGED if layout.deviances.count else MOST_TALLIED
-    for row in range(n):
-        prefetch(tallies + numbers[row + AHEAD] * apart)
-        tally, w = tallies + numbers[row] * apart, weights[row] if weighted else 1.0
-        weight = tally + (TALLY_WEIGHT if weighted else TALLY_ROWS)
+    weights, y, p, terms = space.weights, space.columns[0], space.columns[1], space.terms
+    firsts = cython.declare(p_double[4])  # in which the compiler can keep the first few
+    for i in range(4):
+        firsts[i] = terms[min(i, sums + centres - 1)] if sums + centres else y
+    # Some processors let no load overtake a store until they know its address: find those early.
+    second, third = tallies + numbers[0] * apart, tallies + numbers[1] * apart
+    fourth = tallies + numbers[2] * apart
+    for row in range(work.n):
+        tally, second, third, fourth = second, third, fourth, tallies + numbers[row + 3] * apart
+        if not row & 7:  # the next chunk, while memory is idle
+            prefetch(y + row + CHUNK)
+            prefetch(p + row + CHUNK)
+        if is_large:
+            prefetch(tallies + numbers[row + AHEAD] * apart)
+            soon = tallies + numbers[row + AHEAD // 2] * apart
+            if soon[TALLY_ROWS] == soon[TALLY_LIMIT]:
+                prefetch(work.lanes + numbers[row + AHEAD // 2] * layout.width)
+                prefetch(work.lanes + numbers[row + AHEAD // 2] * layout.width + 8)
+        w, weight = (
+            weights[row] if weighted else 1.0,
+            tally + (TALLY_WEIGHT if weighted else TALLY_ROWS),
+        )
         if weight[0] + w > tally[TALLY_LIMIT] or (weighted and tally[TALLY_ROWS] == most):
-            _turn(space, tally, lanes + numbers[row] * layout.width, row)
+            _turn(space, tally, work.lanes + numbers[row] * layout.width, row)
         own = tally + TALLY_WEIGHT + weighted
         for i in range(sums):
-            own[i] += w * terms[i][row]
+            own[i] += w * (firsts[i] if i < 4 else terms[i])[row]
         own += sums
         for i in range(centres):
-            gaps[i] = terms[sums + i][row] - own[2 * i]
+            gaps[i] = (firsts[sums + i] if sums + i < 4 else terms[sums + i])[row] - own[2 * i]
             own[2 * i + 1] += w * gaps[i]
-        if has_more:
+        if work.has_more:
             _add_more(space, tally, own + 2 * centres, gaps, row, w)
         elif centres:
             own[2] += w * gaps[0] * gaps[0]
         tally[TALLY_ROWS] += 1.0
         if weighted:
             weight[0] += w
+
+
+def _scatter_any(work: Scatter, is_large: bint) -> void:
+    """Constant arguments let the compiler unroll the commonest cases."""
+    layout = work.space.layout
+    sums, centres = layout.sums.count, layout.centres.count
+    if work.space.weights:
+        _scatter(work, sums, centres, True, is_large)
+    elif not work.has_more and sums == 3 and centres == 1:
+        _scatter(work, 3, 1, False, is_large)
+    elif not work.has_more and sums == 1 and centres == 0:
+        _scatter(work, 1, 0, False, is_large)
+    else:
+        _scatter(work, sums, centres, False, is_large)
 
 
 def _add_more(
@@ -150,7 +175,12 @@ def _add_more(
 
 
 def scatter(
-    space: pointer[Workspace], tallies: p_double, lanes: p_double, numbers: p_int, n: Py_ssize_t
+    space: pointer[Workspace],
+    tallies: p_double,
+    lanes: p_double,
+    numbers: p_int,
+    n: Py_ssize_t,
+    groups: Py_ssize_t,
 ) -> bint:
     """Add each row at hand to its group, given the first group's tally and lane for this output.
 
@@ -166,15 +196,11 @@ def scatter(
         for i in range(sums + centres):
             kept = layout.sums.each + i if i < sums else layout.centres.each + (i - sums)
             space.terms[i] = space.registers[kept.term]
-        # Constant arguments let the compiler unroll the commonest cases.
-        if weighted:
-            _scatter(space, tallies, lanes, numbers, n, sums, centres, has_more, True)
-        elif not has_more and sums == 3 and centres == 1:
-            _scatter(space, tallies, lanes, numbers, n, 3, 1, False, False)
-        elif not has_more and sums == 1 and centres == 0:
-            _scatter(space, tallies, lanes, numbers, n, 1, 0, False, False)
+        work = Scatter(space, tallies, lanes, numbers, n, has_more)
+        if groups * layout.lanes > MOST_CACHED:
+            _scatter_any(work, True)
         else:
-            _scatter(space, tallies, lanes, numbers, n, sums, centres, has_more, False)
+            _scatter_any(work, False)
         for i in range(layout.sketches.count):
             kept, codes = layout.sketches.each + i, cython.cast(p_int, space.spare)
             sketch.encode(space.registers[kept.term], kept.setting, n, codes)

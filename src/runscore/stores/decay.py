@@ -54,28 +54,31 @@ class Fading(Store):  # type: ignore[misc]
     def digest(self, batch: Batch, root: Store, groups: Groups) -> Parcels:
         """Weigh each slot's rows from the newest among them. By rows, those count from 0."""
         rows = cython.address(batch.rows)
+        if not (rows.key_count or rows.has_invalid_times):  # in one pass, if all the rows count
+            last = rows.count - 1 if self.by_rows else rows.latest
+            rows.half_life, rows.fade_end = self.half_life, self.end_of(last)
+            parcels, rows.half_life, rows.fade_end = passes.summarise(batch, 0), 0, 0
+            if batch.kept == rows.count:
+                parcels.each.time = floor_divide(last, self.half_life)
+                return parcels
         passes.screen(batch)
         found = passes.survey(batch)  # `time` becomes that of each slot's newest row
-        if found.count == 1 and batch.kept == rows.count:
-            found.each.time = rows.count - 1 if self.by_rows else rows.latest
-            rows.fade_end = self.end_of(found.each.time)
-        else:
-            numbers = cython.cast(p_int, batch.numbers.data)
-            times = rows.fade_times = cython.cast(pointer[int64_t], batch.derive(8))
-            if not self.by_rows:
-                batch.read_times(times)
-            for i in range(found.count):
-                found.each[i].time = -1 if self.by_rows else INT64_MIN
-            for i in range(rows.count):
-                if numbers[i] >= 0:
-                    newest = cython.address(found.each[numbers[i]].time)
-                    times[i] = newest[0] + 1 if self.by_rows else times[i]
-                    newest[0] = max(newest[0], times[i])
-            for i in range(found.count):
-                found.each[i].room = self.end_of(found.each[i].time)
-            for i in range(rows.count):
-                end = found.each[numbers[i]].room if numbers[i] >= 0 else times[i]
-                times[i] = cython.cast(uint64_t, times[i]) - end
+        numbers = cython.cast(p_int, batch.numbers.data)
+        times = rows.fade_times = cython.cast(pointer[int64_t], batch.derive(8))
+        if not self.by_rows:
+            batch.read_times(times)
+        for i in range(found.count):
+            found.each[i].time = -1 if self.by_rows else INT64_MIN
+        for i in range(rows.count):
+            if numbers[i] >= 0:
+                newest = cython.address(found.each[numbers[i]].time)
+                times[i] = newest[0] + 1 if self.by_rows else times[i]
+                newest[0] = max(newest[0], times[i])
+        for i in range(found.count):
+            found.each[i].room = self.end_of(found.each[i].time)
+        for i in range(rows.count):
+            end = found.each[numbers[i]].room if numbers[i] >= 0 else times[i]
+            times[i] = cython.cast(uint64_t, times[i]) - end
         rows.half_life = self.half_life
         parcels, rows.half_life = passes.summarise(batch, 0), 0
         for i in range(parcels.count):

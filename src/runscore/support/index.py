@@ -4,7 +4,7 @@ import cython
 from cython import Py_ssize_t, bint, p_int, pointer, void
 from cython.cimports.libc.stdint import INT32_MAX, int64_t, uint64_t
 from cython.cimports.runscore.support.memory import grow, release
-from cython.cimports.runscore.support.structs import CHUNK, Entry, Index, Memory
+from cython.cimports.runscore.support.structs import AHEAD, CHUNK, Entry, Index, Memory, prefetch
 
 
 def _home(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize_t:
@@ -26,11 +26,12 @@ def _probe(index: pointer[Index], parent: cython.int, code: int64_t) -> pointer[
 
 
 def _grow(index: pointer[Index]) -> bint:
-    doublings: cython.int = 5 if not index.capacity else 2 if index.capacity < 1 << 20 else 1
+    doublings: cython.int = 5 if not index.capacity else 2 if index.capacity < 1 << 19 else 1
     wider = Index(
         memory=Memory(base=cython.NULL, data=cython.NULL, size=0),
         capacity=max(1, index.capacity) << doublings,
         size=index.size,
+        detours=0,
         shift=(index.shift if index.capacity else 64) - doublings,
     )
     if not grow(cython.address(wider.memory), wider.capacity * cython.sizeof(Entry)):
@@ -51,8 +52,7 @@ def find(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize_t
 
 def intern(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize_t:
     """The pair's number, the next free one if it is new; -1 if memory ran out."""
-    # A small index is kept emptier, since a collision costs more than its memory.
-    is_crowded: bint = index.size * (4 if 8 < index.size < 16384 else 2) >= index.capacity
+    is_crowded: bint = 2 * index.size >= index.capacity
     if index.size == INT32_MAX or (is_crowded and not _grow(index)):
         return -1
     entry = _probe(index, parent, code)
@@ -62,43 +62,58 @@ def intern(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize
     return entry.rank - 1
 
 
-def _find_at_home(
+def _intern_all(
     index: pointer[Index],
     parents: p_int,
     codes: pointer[int64_t],
     n: Py_ssize_t,
     numbers: p_int,
-    missed: p_int,
-) -> Py_ssize_t:
-    """Number the pairs that lie at their home, and list the others. No branch waits on memory."""
+    is_large: bint,
+) -> bint:
+    """Most pairs lie at their home. In a large index, that is asked for from memory early."""
     local = index[0]
-    misses: Py_ssize_t = 0
-    entries = cython.cast(pointer[Entry], local.memory.data)
-    for i in range(n):
-        parent, code = parents[i] if parents else 0, codes[i]
-        entry = entries[_home(cython.address(local), parent, code)]
-        numbers[i], missed[misses] = entry.rank - 1, i
-        misses += (entry.code != code) | (entry.parent != parent) | (entry.rank == 0)
-    return misses
+    i: Py_ssize_t = 0
+    while i < n:
+        entries = cython.cast(pointer[Entry], local.memory.data)
+        while i < n:
+            if not i & 7:  # the next chunk, if the codes are a user's column
+                prefetch(codes + i + CHUNK)
+            if is_large and i + AHEAD < n:
+                parent = parents[i + AHEAD] if parents else 0
+                prefetch(entries + _home(cython.address(local), parent, codes[i + AHEAD]))
+            parent, code = parents[i] if parents else 0, codes[i]
+            entry = entries + _home(cython.address(local), parent, code)
+            if entry.code != code or entry.parent != parent or not entry.rank:
+                entry = _probe(cython.address(local), parent, code)
+                local.detours += 1
+                if not entry.rank:
+                    break
+            numbers[i], i = entry.rank - 1, i + 1
+        index.detours = local.detours
+        if i < n:
+            numbers[i] = intern(index, parents[i] if parents else 0, codes[i])
+            if numbers[i] < 0:
+                return False
+            local, i = index[0], i + 1
+    return True
 
 
 def intern_all(
     index: pointer[Index], parents: p_int, codes: pointer[int64_t], n: Py_ssize_t, numbers: p_int
 ) -> bint:
-    """`intern` for up to a chunk of pairs. NULL parents are 0. False if memory ran out."""
-    if not (index.capacity or _grow(index)):
+    """`intern` for up to a chunk of pairs. NULL parents are 0. False if memory ran out.
+
+    `numbers` may be `parents`.
+    """
+    # A small index is made emptier once its collisions have cost more than that will.
+    is_worth_it: bint = index.detours > index.capacity and index.capacity < 32 * index.size
+    if (not index.capacity or (is_worth_it and index.capacity < 1 << 16)) and not _grow(index):
         return False
-    missed = cython.declare(cython.int[CHUNK])
+    if index.size > 8192:
+        return _intern_all(index, parents, codes, n, numbers, True)
     if parents:
-        misses = _find_at_home(index, parents, codes, n, numbers, missed)
-    else:
-        misses = _find_at_home(index, cython.NULL, codes, n, numbers, missed)
-    for j in range(misses):
-        i = missed[j]
-        numbers[i] = intern(index, parents[i] if parents else 0, codes[i])
-        if numbers[i] < 0:
-            return False
-    return True
+        return _intern_all(index, parents, codes, n, numbers, False)
+    return _intern_all(index, cython.NULL, codes, n, numbers, False)
 
 
 def truncate(index: pointer[Index], size: Py_ssize_t) -> void:

@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t
 
 cdef enum:
     CHUNK = 1024    # the rows that the loops take at a time
+    AHEAD = 32      # rows by which memory is asked for early
 
 cdef struct Memory: # all zeros is empty
     void* base
@@ -17,6 +18,7 @@ cdef struct Entry:
 cdef struct Index:  # all zeros is empty
     Memory memory
     Py_ssize_t capacity, size
+    Py_ssize_t detours  # searches that went past their first entry
     int shift       # 64 less the bits of a position
 
 ctypedef bint (*Task)(void* argument, Py_ssize_t part) noexcept nogil
