@@ -10,6 +10,7 @@ _HOMES = {
     "runscore.edges.monitoring.monitor": "runscore.monitoring.monitor",
     "runscore.edges.river": "runscore.integrations.river",
 }
+_PACKAGES = ("runscore.edges", "runscore.edges.monitoring")
 
 
 class _Forwarder(ModuleType):
@@ -22,3 +23,5 @@ class _Forwarder(ModuleType):
 
 
 sys.modules.update({name: _Forwarder(name) for name in _HOMES})
+# A pickle that is loaded before runscore is imported looks for their packages first.
+sys.modules.update({name: ModuleType(name) for name in _PACKAGES})

@@ -2,14 +2,16 @@
 
 import enum
 import pickle
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import runscore as rs
@@ -232,3 +234,38 @@ def test_decimals_that_a_float_would_make_one_key_are_refused():
 @pytest.mark.parametrize("dtype", [pl.Int128, pl.Object])
 def test_polars_types_that_arrow_lacks_are_keys(dtype):
     assert_keys(groups_of(pl.Series([2**100, 1, 2**100], dtype=dtype)), 2**100, 1)
+
+
+def test_a_uuid_and_a_duration_are_keys_from_any_source(tmp_path):
+    uuid, lead = UUID(int=7), timedelta(hours=6)
+    table = pa.table({"y_true": [3], "y_pred": [1], "lead": [lead]})
+    table = table.append_column("id", pa.array([uuid.bytes], pa.uuid()))
+    pq.write_table(table, tmp_path / "rows.parquet")
+    groups = rs.score(tmp_path / "rows.parquet", rs.GroupBy(rs.MAE()), key=["id", "lead"])
+    groups.update(4, 0, key=(uuid, lead))
+    groups.update([6], [0], key=([uuid], pd.to_timedelta(["6h"])))
+    assert rs.loads(rs.dumps(groups)).result() == {(str(uuid), lead): 4.0}
+
+
+@pytest.mark.parametrize("route", ["update", "score", "merge"])
+def test_tables_follow_the_order_of_categories(route):
+    frame = pd.DataFrame({"y_true": [25, 8, 12], "y_pred": 0})
+    frame["band"] = pd.cut(frame.y_true, [6.9, 10.6, 20.7, np.inf])
+    groups = rs.GroupBy(rs.MAE(), "band")
+    if route == "score":
+        groups = rs.score(frame, groups, key="band")
+    else:
+        groups.update(frame.y_true, frame.y_pred, key=frame.band)
+    if route == "merge":
+        groups = groups.fresh().merge(rs.loads(rs.dumps(groups)))
+    assert groups.to_columns()["band"].tolist() == ["(6.9, 10.6]", "(10.6, 20.7]", "(20.7, inf]"]
+    assert groups.to_frame().sort_values("band")["mae"].tolist() == [8, 12, 25]
+
+
+def test_groups_that_score_named_merge_with_unnamed_ones():
+    frame = pd.DataFrame({"y_true": [3], "y_pred": [1], "store": ["a"], "h": [1]})
+    unnamed = rs.GroupBy(rs.MAE())
+    unnamed.update(4, 0, key=("a", 1))
+    named = rs.score(frame, unnamed.fresh(), key=["store", "h"])
+    assert rs.merge([named, unnamed]).rollup("h").result() == {1: 3.0}
+    assert rs.merge([unnamed, named]).result() == {("a", 1): 3.0}

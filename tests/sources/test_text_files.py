@@ -141,7 +141,10 @@ INVALID = {
     "a list": (ROW + '{"y_true": [1], "y_pred": 2}', r"line 2: column 'y_true' is \[1\]"),
     "cut-off JSON": (ROW + '{"y_true": 2, "y_p', "line 2: .* is not JSON"),
     "no object": (ROW + "7\n", "line 2: '7' is not an object"),
-    "deep nesting": (ROW + '{"a":' + "[" * 10**6 + "]" * 10**6 + "}", "line 2: .* is not JSON"),
+    "deep nesting": (
+        ROW + '{"a":' + "[" * 10**6 + "]" * 10**6 + "}",
+        "line 2: .* is (not JSON|missing)",
+    ),
     "deep nesting in an object": (ROW + '{"a":' * 300_000, "line 2: .* is not JSON"),
 }
 

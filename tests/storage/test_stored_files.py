@@ -5,6 +5,8 @@ The files never change. A new version runs `python -m tests.storage.test_stored_
 
 import json
 import pickle
+import subprocess
+import sys
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -70,6 +72,34 @@ def test_an_old_file_reads_continues_and_merges(text, pickled, expected):
         assert_close(results(rs.merge([new, old])), results(rs.merge([new, new])))
         later = rows(old, 24, 30)
         assert_close(results(feed(old, later)), results(feed(new, later)))
+
+
+def test_the_other_pickles_of_format_1_go_on():
+    monitor = pickle.loads((STORED / "format-1" / "monitor.pickle").read_bytes())
+    monitor.log_label("b", 7.0, t=103)
+    assert monitor.result() == {"Oslo": 3.0, "Rome": 5.0}
+    metric = pickle.loads((STORED / "format-1" / "river.pickle").read_bytes())
+    metric.update(4.0, 0.0)
+    assert metric.get() == 10.0
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("format-1/*.pickle")), ids=lambda p: p.stem)
+def test_an_old_pickle_loads_before_runscore_is_imported(path):
+    content = path.read_bytes()
+    content = pickle.loads(content)["metric"] if path.stem == "states" else content
+    program = "import pickle, sys; print(type(pickle.load(sys.stdin.buffer)).__module__)"
+    assert b"runscore" in subprocess.check_output([sys.executable, "-c", program], input=content)
+
+
+@pytest.mark.parametrize("kind", [rs.TimeRolling, rs.Decayed])
+def test_a_simulation_stored_in_format_1_goes_on(kind):
+    simulation, far = kind(rs.MAE(), HOUR, max_ahead=None), datetime(2200, 1, 1)
+    simulation.update(1, 0, t=far)
+    document = json.loads(rs.dumps(simulation)) | {"version": 1}
+    del document["saves"], document["orders"], document["accumulator"]["settings"]["max_ahead"]
+    old = rs.loads(json.dumps(document))
+    old.update(3, 0, t=far)
+    assert old.result() == 2
 
 
 def test_the_current_version_has_its_files():
