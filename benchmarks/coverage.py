@@ -49,7 +49,7 @@ def at_once(accumulator, rng, *columns):
 
 
 def by_day(accumulator, rng, *columns):
-    first = rng.integers(10**6)  # names fall into blocks by a hash, so try many sets of them
+    first = rng.integers(10**6)  # names are hashed, so try many sets of them
     accumulator.update(*columns, block=first + np.resize(np.arange(DAYS), len(columns[0])))
     return accumulator
 
@@ -138,7 +138,7 @@ def ties(label, runs=RUNS):
     case, rng = CASES[label], generator(f"two models, {label}")
     undecided = dict.fromkeys(SUITE.members, 0)
     for _ in range(runs):
-        compared = case.feed(rs.Compare(SUITE), rng, *case.draw(rng, models=2))
+        compared = case.feed(rs.Compare(SUITE, looks="one"), rng, *case.draw(rng, models=2))
         for name, comparison in compared.result().items():
             undecided[name] += comparison.better is None
     return {name: count / runs for name, count in undecided.items()}

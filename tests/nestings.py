@@ -21,6 +21,7 @@ NESTINGS = {
     "averaged": rs.PerOutput(rs.R2(), "variance"),
     "interval": rs.WithInterval(rs.MAE()),
     "compare": rs.Compare(rs.PerOutput(rs.MSE())),
+    "leaderboard": rs.Leaderboard(suite(), ["ets", "theta", "naive"], "naive"),
     "rolling": rs.Rolling(rs.Suite(), 7),
     "rolling_outputs": rs.Rolling(rs.PerOutput(suite()), 5),
     "time_rolling": rs.TimeRolling(suite(), HOUR, 4),
@@ -30,6 +31,9 @@ NESTINGS = {
     "groups": rs.GroupBy(suite(), "store"),
     "group_rolling": rs.GroupBy(rs.Rolling(rs.R2(), 3)),
     "group_time_rolling": rs.GroupBy(rs.TimeRolling(rs.WithInterval(rs.MAE()), HOUR, 3)),
+    "group_timeline_leaderboard": rs.GroupBy(
+        rs.Timeline(rs.Leaderboard(rs.PerOutput(rs.MAE()), [*"xyz"]), "day")
+    ),
     "group_decayed": rs.GroupBy(rs.Decayed(rs.MSE(), 4)),
     "group_timeline": rs.GroupBy(rs.Timeline(rs.Compare(rs.PerOutput(rs.MAE())), "day")),
 }
@@ -46,7 +50,7 @@ def rows_for(accumulator, n, seed=0, start=START):
     rng, blueprint = np.random.default_rng(seed), accumulator.blueprint
     shape = (n, 2) if blueprint.schema.per_output else n
     y = rng.uniform(5, 9, shape)
-    models = ["y_pred_a", "y_pred_b"] if blueprint.schema.compares else ["y_pred"]
+    models = [value.name for value in blueprint.schema.values if value.input == "y_pred"]
     rows = {"y_true": y, **{name: y + rng.uniform(-2, 2, shape) for name in models}}
     rows["w"] = rng.uniform(0.5, 2, n)
     if blueprint.schema.timed:
@@ -58,9 +62,7 @@ def rows_for(accumulator, n, seed=0, start=START):
 
 def feed(accumulator, rows):
     """Update with `rows_for`'s arguments, and return the accumulator."""
-    rows = dict(rows)
-    columns = [rows.pop(name) for name in list(rows) if name.startswith("y_")]
-    accumulator.update(*columns, **rows)
+    accumulator.update(**rows)
     return accumulator
 
 

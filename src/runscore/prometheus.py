@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from runscore.core.settings import checked
 from runscore.core.snapshot import Snapshot
+from runscore.inference.views import RankingView
 from runscore.monitoring.alerts import STATES, Alert
 from runscore.reporting.series import LONGEST_TEXT, frozen, key_parts, series_of
 from runscore.support.extras import require_extra
@@ -62,7 +63,12 @@ class Collector:
         blueprint = frozen(source)[0].blueprint
         self._key_names = blueprint.schema.key_names
         self._label_names = [_identifier(name) for name in self._key_names or ["key"]]
-        own_labels = ["output"] * blueprint.schema.per_output + ["side"] * blueprint.schema.compares
+        schema = blueprint.schema
+        own_labels = ["output"] * schema.per_output + ["side"] * schema.is_pair
+        # Two models are told apart by their sides, so a key may keep the label "model".
+        is_named = getattr(blueprint.view, "is_named", False) and "model" not in self._label_names
+        self._names_models = is_named if schema.is_pair else schema.compares
+        own_labels += ["model"] * self._names_models
         _require_distinct("labels", self._label_names + own_labels)
         # Series of several outputs appear only with the first row, so their names are checked too.
         _require_distinct("metrics", [self._name(key) for key in blueprint.view.members])
@@ -141,7 +147,7 @@ class Collector:
             shown &= snapshot.starts == snapshot.starts.max()
         row_labels = [labels[group] for group in snapshot.groups[shown]]
         families: dict[tuple[str, ...], Metric] = {}
-        for words, about, more, values in _measures(snapshot):
+        for words, about, more, values in _measures(snapshot, self._names_models):
             if words not in families:
                 families[words] = self._gauge(prefix + "_".join(words), about)
             family = families[words]
@@ -159,21 +165,31 @@ class Collector:
         return _core.CounterMetricFamily(self._name(name), about, value)  # type: ignore[no-any-return]
 
 
-def _measures(snapshot: Snapshot) -> Iterator[tuple[tuple[str, ...], str, Labels, Any]]:
+def _measures(
+    snapshot: Snapshot, names_models: bool
+) -> Iterator[tuple[tuple[str, ...], str, Labels, Any]]:
     """The words of each name, its help, its labels beside the group's, and each row's value."""
     yield ("rows",), "Rows behind the metrics.", {}, snapshot.counts
     if snapshot.starts is not None:
         about = "Start of the newest bucket, which the metrics describe."
         yield ("bucket_start_timestamp_seconds",), about, {}, snapshot.starts / 1e6
+    view = snapshot.blueprint.view
     for series in series_of(snapshot):
-        spec, part = snapshot.blueprint.view.members[series.metric].spec, series.part
+        spec, part = view.members[series.metric].spec, series.part
         labels = {} if series.output is None else {"output": str(series.output)}
         if part in ("a", "b"):
             labels["side"], part = part, ""
+        if series.model and names_models:
+            labels["model"] = _label_value(series.model)
         for bound, values in [("", series.values), ("low", series.low), ("high", series.high)]:
             if values is not None and series.metric != "count":
                 about = ", ".join(filter(None, [str(spec), part, bound and f"{bound} bound"]))
                 yield (series.metric, part, bound), f"{about}; NaN if undefined.", labels, values
+        if isinstance(view, RankingView) and not part and series.metric != "count":
+            contends = view.contends(series.model, snapshot.results[series.metric])
+            contends = contends if series.output is None else contends[:, series.output]
+            about = f"1 while the model may be the best by {spec}."
+            yield (series.metric, "contender"), about, labels, contends.astype(int)
 
 
 def _identifier(name: str) -> str:

@@ -96,9 +96,12 @@ def _arguments(metric: Accumulator[Any], rows: Columns, rng: np.random.Generator
         )
     if schema.per_output and len(shape) == 1:
         rows = {name: np.stack([each, each[::-1]], axis=1) for name, each in rows.items()}
-    n, models = shape[0], [rows, _rival(metric, rows)]
+    n, models = shape[0], [rows]
+    models += [
+        _rival(metric, rows, place / len(schema.models)) for place in range(1, len(schema.models))
+    ]
     arguments: dict[str, Any] = {
-        value.name: models[bool(value.model)][value.input] for value in schema.values
+        value.name: models[value.model or 0][value.input] for value in schema.values
     }
     arguments["w"] = rng.uniform(0.5, 2, n)
     if schema.timed:  # out of order, over seconds, hours and months
@@ -110,13 +113,14 @@ def _arguments(metric: Accumulator[Any], rows: Columns, rng: np.random.Generator
     return arguments
 
 
-def _rival(metric: Accumulator[Any], rows: Columns) -> Columns:
-    """A second model: halfway to the target, where that is in the domain."""
-    halfway = rows | {
-        name: (rows["y_true"] + rows[name]) / 2 for name in rows.keys() & MODEL_INPUTS
+def _rival(metric: Accumulator[Any], rows: Columns, share: float) -> Columns:
+    """Another model: a share of the way to the target, where that is in the domain."""
+    nearer = rows | {
+        name: share * rows["y_true"] + (1 - share) * rows[name]
+        for name in rows.keys() & MODEL_INPUTS
     }
-    is_valid = _valid(metric, halfway)
-    return {name: np.where(is_valid, halfway[name], rows[name]) for name in rows}
+    is_valid = _valid(metric, nearer)
+    return {name: np.where(is_valid, nearer[name], rows[name]) for name in rows}
 
 
 @dataclass
@@ -167,8 +171,8 @@ class _Trial:
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, np.ndarray):
         value = dict(enumerate(value.tolist()))
-    if isinstance(value, tuple):
-        value = value._asdict()  # type: ignore[attr-defined]
+    if isinstance(value, tuple):  # a named one, or the contenders
+        value = value._asdict() if hasattr(value, "_asdict") else sorted(value)
     if isinstance(value, dict):
         for key, part in value.items():
             yield from _leaves(part, f"{name}[{key!r}]" if name else key)
@@ -274,7 +278,14 @@ def _bounded(trial: _Trial) -> None:
     members = trial.metric.members
     for column, values in trial.of().to_columns().items():
         name, *rest = column.split(".")
-        if name in members and not {"difference", "better"} & set(rest):
+        if name in members and not {
+            "difference",
+            "better",
+            "gap",
+            "skill",
+            "contender",
+            "winner",
+        } & set(rest):
             low, high = members[name].bounds
             outside = values[(values < low) | (values > high)]
             _expect(not len(outside), f"{column} is {outside[:1]}, outside {(low, high)}")

@@ -245,7 +245,6 @@ def test_report():
         ("score a.csv --time t --every 5", 2, "or a duration"),
         ("score a.csv --block t", 2, "--block needs --interval"),
         ("score a.csv --y-true a --y-true b --y-pred c", 2, "once for each --y-true"),
-        ("score a.csv --metrics mape:zeros=skip:zeros=inf", 2, "gives a setting twice"),
         ("score a.csv --json --csv", 2, "not both"),
         ("score a.csv --min-count 3", 2, "needs --require-each"),
         ("score nothing.csv --require wape<1", 2, "has no 'wape'"),

@@ -106,7 +106,7 @@ def test_the_default_agrees_with_scikit_learn():
 
 
 def test_the_default_follows_the_columns():
-    expected = rs.GroupBy(rs.Compare(rs.Suite()), ["store", "w"])
+    expected = rs.GroupBy(rs.Compare(rs.Suite(), looks="one"), ["store", "w"])
     keys = DATA["store"], DATA["w"]
     expected.update(DATA["y_true"], DATA["y_pred"], DATA["other"], key=keys, block=DATA["t"])
     assert_same(

@@ -29,7 +29,8 @@ def rows(accumulator, first, last):
     cells = np.column_stack([i, i + 3]) if blueprint.schema.per_output else i
     y = 5 + cells * 7 % 11 / 3
     made = {"y_true": y, "y_pred": y + cells * 5 % 7 / 3 - 1.1, "w": i % 6 - 0.7}
-    made |= {"y_pred_b": y + cells % 3} if blueprint.schema.compares else {}
+    rivals = [value for value in blueprint.schema.values if value.model]
+    made |= {value.name: y + cells % (2 + value.model) for value in rivals}
     made |= {"t": START + 400 * (i + i % 3)} if blueprint.schema.timed else {}
     made |= {"block": i % 5} if blueprint.schema.has_blocks and blueprint.schema.timed else {}
     keys = KEYS[:3] if blueprint.schema.key_names or blueprint.schema.timed else KEYS
@@ -44,7 +45,7 @@ def results(accumulator):
     return {
         name: list(map(repr if column.dtype.kind == "O" else str, column.tolist()))
         for name, column in columns.items()
-        if not {"low", "high", "better"} & set(name.split("."))
+        if not {"low", "high", "better", "contender"} & set(name.split("."))
     }
 
 

@@ -9,12 +9,9 @@ from scipy import stats
 import runscore as rs
 from benchmarks import coverage
 from runscore.expressions import e, mean
-from runscore.inputs.keys import block_number
 from runscore.metrics.catalogue import CATALOGUE
 
 SMOOTH = rs.Suite(rs.MAE(), rs.MBE(), rs.MSE(), rs.RMSE(), rs.R2(), rs.Pearson(), rs.SMAPE())
-# Names that fall into different blocks.
-NAMES = np.array(list({block_number(name): name for name in range(1000)}.values()))
 
 
 def sample(rows, seed=0, outputs=()):
@@ -22,6 +19,10 @@ def sample(rows, seed=0, outputs=()):
     rng = np.random.default_rng(seed)
     y = rng.lognormal(1, 0.5, (rows, *outputs))
     return y, y * rng.lognormal(0, 0.1, y.shape), y * rng.lognormal(0.2, 0.3, y.shape)
+
+
+def once(metric):
+    return rs.Compare(metric, looks="one")
 
 
 def of_errors(accumulator, *errors, **arguments):
@@ -57,7 +58,7 @@ def test_a_comparison_is_the_paired_t_test():
     rng = np.random.default_rng(0)
     b = rng.uniform(5, 50, 20)
     a = b + symmetric(rng.normal(size=10), 1)
-    found = of_errors(rs.Compare(rs.MAE()), a, b)
+    found = of_errors(rs.Compare(rs.MAE(), looks="one"), a, b)
     expected = stats.ttest_rel(a, b).confidence_interval()
     assert_same(found, (a.mean(), b.mean(), (1, *expected), "b"))
 
@@ -77,7 +78,7 @@ def test_unequal_blocks_match_the_matrix_form_of_bell_and_mccaffrey():
     spectrum = np.linalg.eigvalsh(contrasts @ contrasts.T)
     freedom = spectrum.sum() ** 2 / (spectrum**2).sum()
     margin = stats.t.ppf(0.975, freedom) * np.linalg.norm(contrasts @ errors)
-    found = of_errors(rs.WithInterval(rs.MBE()), errors, block=NAMES[blocks])
+    found = of_errors(rs.WithInterval(rs.MBE()), errors, block=blocks)
     assert_same(found[1:], (-margin, margin))
 
 
@@ -98,14 +99,14 @@ def test_bounded_metrics_use_the_log_and_the_logit():
 
 
 def test_skew_widens_only_the_side_of_the_tail():
-    errors = np.random.default_rng(0).lognormal(size=50)
+    errors = np.random.default_rng(0).lognormal(size=30)
     plain = stats.ttest_1samp(errors, 0).confidence_interval()
     value, low, high = of_errors(rs.WithInterval(rs.MBE()), errors)
     assert low == pytest.approx(plain.low)
     # Hall's transformation takes the high bound's t statistic to the critical value.
-    t, skew = (value - high) / stats.sem(errors), stats.skew(errors) / math.sqrt(50)
+    t, skew = (value - high) / stats.sem(errors), stats.skew(errors) / math.sqrt(30)
     hall = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
-    assert hall == pytest.approx(stats.t.ppf(0.025, 49))
+    assert hall == pytest.approx(stats.t.ppf(0.025, 29))
     assert_same(of_errors(rs.WithInterval(rs.MBE()), -errors), (-value, -high, -low))
 
 
@@ -116,7 +117,7 @@ SETTINGS = {
     "MASE": {"scale": 2.0},
     "RMSSE": {"scale": 2.0},
 }
-NOT_SMOOTH = {"MaxError", "ErrorQuantile", "MedianAE", "Count"}
+NOT_SMOOTH = {"MaxError", "Count"}
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
@@ -141,14 +142,14 @@ def test_a_formula_with_an_extreme_in_it_has_no_bounds():
 def test_five_rows_are_the_fewest(rows):
     y, a, b = sample(rows)
     assert has_no_bounds(rs.WithInterval(rs.MAE())(y, a)) == (rows < 5)
-    assert has_no_bounds(rs.Compare(rs.MAE())(y, a, b).difference) == (rows < 5)
+    assert has_no_bounds(rs.Compare(rs.MAE(), looks="one")(y, a, b).difference) == (rows < 5)
 
 
 def test_many_rows_do_not_make_up_for_few_blocks_or_one_dominant_weight():
     y, p, _ = sample(1000)
     mae = rs.WithInterval(rs.MAE())
-    assert has_no_bounds(mae(y, p, block=NAMES[np.arange(1000) % 4]))
-    assert has_no_bounds(mae(y, p, block=NAMES[np.minimum(np.arange(1000), 20)]))
+    assert has_no_bounds(mae(y, p, block=np.arange(1000) % 2))
+    assert has_no_bounds(mae(y, p, block=np.minimum(np.arange(1000), 20)))
     for heavy in 1e3, 1e30:
         assert has_no_bounds(mae(y, p, w=np.r_[heavy, np.ones(999)]))
 
@@ -177,7 +178,7 @@ def test_equal_errors_give_a_point():
     for error in 0.0, 2.0:
         assert of_errors(rs.WithInterval(rs.RMSE()), [error] * 100) == (error,) * 3
     assert rs.WithInterval(rs.R2())(range(100), range(100)) == (1, 1, 1)
-    assert of_errors(rs.Compare(rs.MAE()), [1.0] * 9, [2.0] * 9) == (1, 2, (-1, -1, -1), "a")
+    assert of_errors(rs.Compare(rs.MAE()), [1.0] * 40, [2.0] * 40) == (1, 2, (-1, -1, -1), "a")
 
 
 @pytest.mark.parametrize("rows", [5, 100, 10_000])
@@ -219,12 +220,12 @@ def test_rounding_never_picks_a_winner(rows):
     """Errors of opposite signs, or a constant apart, are equally good but round differently."""
     for seed in range(30):
         y, p, _ = sample(rows, seed)
-        mirrored = rs.Compare(rs.Suite(rs.MAE(), rs.RMSE(), rs.R2()))(y, p, 2 * y - p)
-        shifted = rs.Compare(rs.Suite(rs.Pearson(), rs.ExplainedVariance()))(y, p, p + 0.1)
+        mirrored = once(rs.Suite(rs.MAE(), rs.RMSE(), rs.R2()))(y, p, 2 * y - p)
+        shifted = once(rs.Suite(rs.Pearson(), rs.ExplainedVariance()))(y, p, p + 0.1)
         for found in (mirrored | shifted).values():
             assert found.better is None
             assert found.difference.low <= 0 <= found.difference.high
-    assert of_errors(rs.Compare(rs.MAE()), [0.1 + 0.2] * rows, [0.3] * rows).better is None
+    assert of_errors(once(rs.MAE()), [0.1 + 0.2] * rows, [0.3] * rows).better is None
 
 
 def test_a_tiny_real_difference_is_found():
@@ -244,7 +245,7 @@ def test_the_model_nearer_the_target_is_better(bias_a, bias_b, better):
 def test_a_constant_offset_across_the_target_wins_no_more_than_chance():
     """Every block agrees on which model is nearer, yet which one it is depends on the noise."""
     noise = np.random.default_rng(0).normal(size=400 * 100)
-    runs = rs.GroupBy(rs.Compare(rs.MBE()))
+    runs = rs.GroupBy(once(rs.MBE()))
     runs.update(noise, np.full_like(noise, 1e-3), np.full_like(noise, -1e-3), key=runs_of(400, 100))
     assert np.mean([found.better is not None for found in runs.result().values()]) < 0.08
 

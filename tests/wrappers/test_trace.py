@@ -11,6 +11,8 @@ TRACEABLE = {name: each for name, each in NESTINGS.items() if "timeline" not in 
 
 
 def numbers(result):
+    if isinstance(result, rs.Ranking):
+        result = {name: (result.values[name], result.gaps[name]) for name in sorted(result.values)}
     if isinstance(result, dict | tuple):
         parts = result.values() if isinstance(result, dict) else result[:3]
         return np.concatenate(list(map(numbers, parts)))
@@ -18,9 +20,7 @@ def numbers(result):
 
 
 def trace(accumulator, rows, every):
-    rows = dict(rows)
-    y, p = rows.pop("y_true"), rows.pop("y_pred" if "y_pred" in rows else "y_pred_a")
-    return rs.trace(accumulator, y, p, every, **rows)
+    return rs.trace(accumulator, every=every, **rows)
 
 
 @pytest.mark.parametrize("template", TRACEABLE.values(), ids=TRACEABLE)

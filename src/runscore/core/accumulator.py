@@ -112,6 +112,11 @@ class Accumulator(Engine, Generic[Result_co], metaclass=Declared):
         return cls(**settings)
 
     @classmethod
+    def is_lenient(cls, name: str, own: Any, theirs: Any) -> bool:
+        """Whether these two values of a setting may meet in a merge."""
+        return name in cls.lenient_settings
+
+    @classmethod
     def show_settings(cls, spec: Spec) -> Iterator[str]:
         """The arguments that its `repr` shows."""
         parameters = signature_of(cls).parameters
@@ -169,7 +174,7 @@ class Accumulator(Engine, Generic[Result_co], metaclass=Declared):
 
     def to_columns(self) -> dict[str, NDArray[Any]]:
         """The results as a tidy table: a NumPy array for each key, time, count and metric."""
-        return Snapshot.of(self).columns()
+        return Snapshot.of(self).table()
 
     def to_frame(self) -> pd.DataFrame:
         """`to_columns` as a pandas data frame, with times in the timeline's zone."""

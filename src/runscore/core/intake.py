@@ -186,14 +186,16 @@ class Intake:
             if row.time == INT64_MIN or row.time > state.horizon:
                 weight = float("nan") if weight else weight
             elif self.grid is not None:
-                row.time = cython.cast(Grid, self.grid).bucket(row.time)
+                row.moment, row.time = row.time, cython.cast(Grid, self.grid).bucket(row.time)
         key = _one_key(cython.cast(object, given[KEY]), "key") if given[KEY] else None
         parts: Py_ssize_t = len(key) * (len(key) > 1) if type(key) is tuple else 1
         block = _one_key(cython.cast(object, given[BLOCK]), "block") if given[BLOCK] else None
         if key is _NOT_A_ROW or block is _NOT_A_ROW or self.key_parts not in (0, parts):
             return _NOT_A_ROW
+        if type(block) is tuple:
+            return _NOT_A_ROW
         if given[BLOCK]:
-            row.block = keys.block_number(block)
+            row.block, row.ways = keys.block_number(block), 1
         layout, sources = state.store.layout, cython.cast(p_int, self.sources.data)
         row.values, row.rows = state.store.scratch.row, 1
         for i in range(layout.models * self.inputs):
@@ -261,7 +263,9 @@ class Intake:
         if given[KEY]:
             self.read_keys(batch, cython.cast(object, given[KEY]))
         if given[BLOCK]:
-            batch.blocks = keys.block_numbers(cython.cast(object, given[BLOCK]), shape[0])
+            block = cython.cast(object, given[BLOCK])
+            batch.blocks, batch.name_count = keys.block_numbers(block, shape[0])
+            batch.ways = len(batch.blocks)
             batch.rows.blocks = cython.cast(p_int, address(batch.blocks))
         return batch if shape[0] else None
 

@@ -55,7 +55,7 @@ class Spec(NamedTuple):
             redefined = " (the class was defined twice)" if names[0] == names[1] else ""
             return f"{names[0]} is not {names[1]}{redefined}"
         for (name, own), (_, theirs) in zip(self.settings, other.settings, strict=True):
-            if own == theirs or name in self.kind.lenient_settings:
+            if own == theirs or self.kind.is_lenient(name, own, theirs):
                 continue
             pairs = [(own, theirs)] if isinstance(own, Spec) else []
             if name == "members":

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from runscore.core.blueprint import Blueprint
 from runscore.core.engine import state_of
-from runscore.core.view import flatten, split
 from runscore.inputs.keys import Orders
 from runscore.stores.buckets import BUCKET
 from runscore.support.extras import require_extra
@@ -50,7 +49,7 @@ class Snapshot:
 
     def result(self, rows: NDArray[np.intp] | None = None) -> Any:
         """What `result()` returns, for all the rows or for some."""
-        results = unwrap(self.blueprint, self.results)
+        results, split = unwrap(self.blueprint, self.results), self.blueprint.view.split
         if self.keys is not None and self.starts is None:
             rows = np.argsort(self.groups, kind="stable") if rows is None else rows
             keys = [self.keys[group] for group in self.groups[rows].tolist()]
@@ -70,14 +69,26 @@ class Snapshot:
             return f"groups={len(self.keys)}"
         return repr(self.result()) if self.starts is None else f"buckets={len(self.starts)}"
 
-    def columns(self) -> dict[str, NDArray[Any]]:
+    def _labels(self) -> dict[str, NDArray[Any]]:
         columns = {} if self.keys is None else self._key_columns(self.keys)
-        if self.starts is not None:
-            columns["time"] = self.starts.astype("M8[us]")
-        columns["count"] = self.counts
+        return columns if self.starts is None else columns | {"time": self.starts.astype("M8[us]")}
+
+    def table(self) -> dict[str, NDArray[Any]]:
+        """The tidy table: `columns`, or for a leaderboard a row for each model."""
+        if (results := self.blueprint.view.by_model(self.results)) is None:
+            return self.columns()
+        models = len(self.blueprint.schema.models)
+        labels = {name: column.repeat(models) for name, column in self._labels().items()}
+        return (
+            labels | {"model": results.pop("model"), "count": self.counts.repeat(models)} | results
+        )
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """A row for each result."""
+        columns = self._labels() | {"count": self.counts}
         for name, results in self.results.items():
             if name != "count":  # the Count metric, which the column above already gives
-                columns.update(flatten(name, results))
+                columns.update(self.blueprint.view.columns(name, results))
         return columns
 
     def _key_columns(self, keys: list[Any]) -> dict[str, NDArray[Any]]:
@@ -99,8 +110,10 @@ class Snapshot:
 
     def frame(self) -> Any:
         pandas = require_extra("pandas", "pandas")
-        frame = pandas.DataFrame(self.columns()).infer_objects()
-        parts = {} if self.keys is None else self._key_columns(self.keys)
+        frame = pandas.DataFrame(table := self.table()).infer_objects()
+        parts = (
+            {} if self.keys is None else {key: table[key] for key in self._key_columns(self.keys)}
+        )
         for (name, keys), order in zip(
             parts.items(), chain(self.orders, repeat(None)), strict=False
         ):

@@ -14,6 +14,7 @@ from runscore.expressions.plan import Condition
 
 Direction: TypeAlias = Literal["lower", "higher"] | float | None
 Readings: TypeAlias = NDArray[np.float64]
+Column: TypeAlias = tuple[str, NDArray[Any]]
 
 
 class Member(NamedTuple):
@@ -35,6 +36,11 @@ class Member(NamedTuple):
         if isinstance(self.better, str):
             return values if self.better == "lower" else -values
         return np.abs(values - self.better)
+
+    def distance(self, values: Readings) -> Readings:
+        """From the best possible value; NaN if the metric does not say what that is."""
+        best = self.bounds[self.better == "higher"] if isinstance(self.better, str) else self.better
+        return np.abs(values - (np.nan if best is None or np.isinf(best) else best))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +77,18 @@ class View:
         values = self.combine(self.by_lane(readings))
         return {name: self.shape(values[:, :, i]) for i, name in enumerate(self.members)}
 
+    def split(self, results: Any, rows: Any = slice(None)) -> list[Any]:
+        """From a suite's or a metric's results, to those of each of their rows."""
+        return split(results, rows)
+
+    def columns(self, name: str, results: Any) -> Iterator[Column]:
+        """One metric's results as the flat columns that rules name."""
+        return flatten(name, results)
+
+    def by_model(self, results: dict[str, Any]) -> dict[str, NDArray[Any]] | None:
+        """The columns of a table with a row for each model of each result, if that suits."""
+        return None
+
     def by_lane(self, readings: Readings) -> Readings:
         """The last axis without its count, and split into lanes and formulas."""
         *outer, width = readings.shape
@@ -88,14 +106,11 @@ def split(results: Any, rows: Any = slice(None)) -> list[Any]:
     return list(results[rows].copy() if results.ndim > 1 else results[rows].tolist())
 
 
-def flatten(name: str, results: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+def flatten(name: str, results: Any) -> Iterator[Column]:
     """A result made of arrays as flat columns, such as `mae`, `mae.low` and `mae.0`."""
     if isinstance(results, tuple):
         for field, part in zip(results._fields, results, strict=True):  # type: ignore[attr-defined]
             yield from flatten(name if field == "value" else f"{name}.{field}", part)
-    elif isinstance(results, dict):
-        for key, part in results.items():
-            yield from flatten(f"{name}.{key}", part)
     elif results.ndim > 1:
         yield from ((f"{name}.{i}", column) for i, column in enumerate(results.T))
     else:

@@ -1,119 +1,236 @@
-"""The delete-one-block jackknife, for many estimates at once.
+"""The delete-one-block jackknife: from an estimate's value without each block to its bounds."""
 
-The last axis of an input holds *records*: that of all the rows, then one without each block.
-"""
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
-from typing import NamedTuple
+import cython
+from cython import Py_ssize_t, bint, double, p_double, pointer, void
+from cython.cimports.cpython.mem import PyMem_Free, PyMem_Malloc
+from cython.cimports.libc.math import NAN, cbrt, expm1, fabs, fmin, isfinite, log, sqrt
+from cython.cimports.runscore.inference.jackknife import Bounds, Range, Spread, Way
+from cython.cimports.runscore.kernels.definitions import MOST_WAYS
+from cython.cimports.runscore.stores.records import NO_BLOCK, RUN
 
-import numpy as np
-from numpy.typing import NDArray
-
-from runscore.core.view import Readings
-
-FEWEST_BLOCKS = 5
-LEAST_FREEDOM = 2
 ROUNDING = 1e-13
 """The relative error that a result may have."""
+FEWEST_RUNS = cython.declare(Py_ssize_t, 5)
+FEWEST_NAMES = cython.declare(Py_ssize_t, 3)
+FEWEST_IN_SERIES = cython.declare(Py_ssize_t, 32)  # to tell correlation, or for any looks
+LEAST_FREEDOM = cython.declare(double, 1.25)
+MOST_CORRELATION = cython.declare(double, 0.9)
+TUNED_ROWS = cython.declare(double, 100)  # bounds for any looks are best at ten times as many
+_ROUNDING = cython.declare(double, ROUNDING)
 
 
-class Partition(NamedTuple):
-    """How rows are shared out among blocks, and what follows from that for any metric."""
+@cython.freelist(2)
+@cython.cclass
+class Jackknife:
+    """Scratch space for one call. `risk` is how often bounds may miss, on both sides together.
 
-    shares: Readings
-    """Each block's share of the weight."""
-    critical: Readings
-    """Student's quantile. NaN where the blocks are too few or too unequal."""
-    unseen: Readings
-    """The largest share of rows that could be of a kind that has not turned up at all."""
+    After `partition`, `used` lists the records of the blocks that have rows, `shares` has their
+    shares of the weight, and `rows` is how many rows of equal weight would tell as much.
+    """
 
-    @classmethod
-    def of(cls, weights: Readings, counts: Readings, level: float) -> "Partition":
-        from scipy.special import stdtrit  # slow to import
+    if TYPE_CHECKING:  # declared in the .pxd
+        shares: Any
+        parts: Any
+        used: Any
+        ways: Any
+        records: int
+        risk: float
+        any_looks: bool
+        last_freedom: float
+        last_critical: float
 
-        sizes = counts[..., :1] - counts[..., 1:]
-        shares = np.where(sizes > 0, 1 - weights[..., 1:] / weights[..., :1], 0)
-        # The variance that each block brings, if rows are independent, as a part of the whole.
-        variances = shares**2 / np.maximum(sizes, 1)
-        variance = variances.sum(axis=-1)
-        freedom = _freedom(variances / variance[..., None])
-        enough = (np.count_nonzero(sizes, axis=-1) >= FEWEST_BLOCKS) & (freedom >= LEAST_FREEDOM)
-        tail = (1 - level) / 2
-        critical = -stdtrit(np.where(enough, freedom, np.nan), tail)
-        # Clopper and Pearson's bound after no event in 1 / variance trials.
-        return cls(shares, critical, -np.expm1(np.log(tail) * variance))
+    def __dealloc__(self) -> None:
+        PyMem_Free(self.shares)
+
+    def partition(self, reading: p_double, width: Py_ssize_t, weight: Py_ssize_t) -> void:
+        """Take in a reading's blocks. A record has its `weight` there, and then its count."""
+        self.blocks = self.way_count = 0
+        self.rows, self.last_freedom = 0.0, NAN
+        record: Py_ssize_t = 1
+        while record < self.records and reading[record * width] != NO_BLOCK:
+            mark, start, variance = reading[record * width], self.blocks, 0.0
+            while record < self.records and reading[record * width] == mark:
+                own = reading + record * width + weight
+                if (size := reading[weight + 1] - own[1]) > 0:
+                    share = self.shares[self.blocks] = 1 - own[0] / reading[weight]
+                    # What the block adds to the variance, if rows are independent.
+                    self.parts[self.blocks] = share * share / max(size, 1.0)
+                    variance += self.parts[self.blocks]
+                    self.used[self.blocks], self.blocks = record, self.blocks + 1
+                record += 1
+            count = self.blocks - start
+            if count < 2:  # what all the rows share cannot make them differ
+                continue
+            freedom = _freedom(self.parts + start, count, variance)
+            is_run: bint = mark == RUN
+            is_enough: bint = (
+                count >= FEWEST_RUNS and freedom >= 2
+                if is_run
+                else count >= FEWEST_NAMES and freedom >= LEAST_FREEDOM
+            )
+            if not is_enough or (self.any_looks and reading[weight + 1] < FEWEST_IN_SERIES):
+                self.way_count = 0
+                return
+            self.ways[self.way_count] = Way(start, self.blocks, freedom, is_run)
+            self.way_count, self.rows = min(MOST_WAYS, self.way_count + 1), 1 / variance
+
+    def gather(self, column: p_double, width: Py_ssize_t, out: p_double) -> void:
+        """Copy an estimate out of a reading: its value, and then that without each block."""
+        out[0] = column[0]
+        for i in range(self.blocks):
+            out[1 + i] = column[self.used[i] * width]
+
+    def spread(self, values: p_double) -> Spread:
+        """Leaving out a block with a share h moves a mean by d, where (1 − h)·d is its part in
+        the mean's error. Σ(1 − h)·d² is unbiased for the variance however unequal the blocks.
+
+        Several ways add their variances, with Satterthwaite's degrees of freedom.
+        """
+        parts, shares, unit = self.parts, self.shares, 0.0
+        for way in range(self.way_count):
+            start, stop, total = self.ways[way].start, self.ways[way].stop, 0.0
+            for i in range(start, stop):
+                parts[i] = (values[0] - values[1 + i]) * (1 - shares[i])
+                total += parts[i]
+            if not isfinite(total):
+                return Spread(NAN, NAN, NAN)
+            for i in range(start, stop):
+                parts[i] -= shares[i] * total
+                unit = max(unit, fabs(parts[i]))  # in which no power below overflows or vanishes
+        if unit < 1e-300:
+            return Spread(0.0, 0.0, self.ways[0].freedom)
+        variance, doubt, all_squares, cubes = 0.0, 0.0, 0.0, 0.0
+        for way in range(self.way_count):
+            own, squares, products, before = 0.0, 0.0, 0.0, 0.0
+            for i in range(self.ways[way].start, self.ways[way].stop):
+                part = parts[i] * (1 / unit)
+                square = part * part
+                own, squares = own + square / (1 - shares[i]), squares + square
+                cubes, products, before = cubes + square * part, products + part * before, part
+            freedom = self.ways[way].freedom
+            is_series: bint = self.blocks >= FEWEST_IN_SERIES and 3 * freedom >= FEWEST_IN_SERIES
+            if self.ways[way].is_ordered and is_series:
+                factor = _inflation(products / squares, freedom + 1)
+                own, freedom = own * factor, max(2.0, freedom / factor)
+            variance, all_squares = variance + own, all_squares + squares
+            doubt += own * own / freedom
+        if self.way_count > 1:
+            freedom = variance * variance / doubt
+        return Spread(unit * sqrt(variance), cubes / (all_squares * sqrt(all_squares)), freedom)
+
+    def critical(self, freedom: double) -> double:
+        """How many standard errors the bounds lie apart from the value.
+
+        For any looks, that is Robbins' normal mixture boundary z, taken to Student's distribution
+        by z² = (ν − ½)·log(1 + t²/ν).
+        """
+        if freedom != self.last_freedom:
+            if self.any_looks:
+                ratio = TUNED_ROWS / (TUNED_ROWS + self.rows)
+                squared = -log(self.risk * self.risk * ratio) / (1 - ratio)
+                self.last_critical = sqrt(freedom * expm1(min(squared / (freedom - 0.5), 100.0)))
+            else:
+                self.last_critical = -_students_quantile()(freedom, self.risk / 2)
+            self.last_freedom = freedom
+        return self.last_critical
+
+    def bounds(self, values: p_double, span: Range) -> Bounds:
+        """For an estimate as `gather` gives it. NaN where the blocks cannot support any."""
+        spread = self.spread(values) if self.way_count else Spread(NAN, NAN, NAN)
+        value, error = values[0], spread.error
+        if not isfinite(error):
+            return Bounds(NAN, NAN)
+        critical, below, above = (
+            self.critical(spread.freedom),
+            value - span.least,
+            span.most - value,
+        )
+        margin = critical * error
+        if span.is_rate and margin <= _ROUNDING * (span.most - span.least):
+            # A hundred hits in a row have no spread, yet do not prove that misses never happen.
+            # This is Clopper and Pearson's bound after no event.
+            risk = self.risk / 2
+            risk *= sqrt(TUNED_ROWS / (TUNED_ROWS + self.rows)) if self.any_looks else 1.0
+            unseen = -expm1(log(risk) / self.rows)
+            down, up = unseen * below, unseen * above
+        else:
+            # A mean of positive terms is never within one standard error of 0. An estimate that is
+            # so close to its limit is of another kind, and the scale must not stretch without end.
+            stretch = critical * fmin(error / below + error / above, 1.0)
+            margin *= expm1(stretch) / stretch if stretch > 0 and margin else 1.0
+            extra = _skew_allowance(fabs(spread.skewness), critical) * error
+            down = _towards(margin, below) + (extra if spread.skewness < 0 else 0.0)
+            up = _towards(margin, above) + (extra if spread.skewness > 0 else 0.0)
+        return Bounds(max(value - down, span.least), min(value + up, span.most))
 
 
-def _freedom(parts: Readings) -> Readings:
+def new_jackknife(records: Py_ssize_t, risk: double, any_looks: bint) -> Jackknife:
+    jackknife: Jackknife = Jackknife.__new__(Jackknife)
+    jackknife.records, jackknife.risk, jackknife.any_looks = records, risk, any_looks
+    jackknife.shares = cython.cast(p_double, PyMem_Malloc(24 * records))
+    if not jackknife.shares:
+        raise MemoryError
+    jackknife.parts = jackknife.shares + records
+    jackknife.used = cython.cast(pointer[Py_ssize_t], jackknife.parts + records)
+    return jackknife
+
+
+@cache
+def _students_quantile() -> Any:
+    from scipy.special.cython_special import stdtrit  # slow to import
+
+    return stdtrit
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _freedom(variances: p_double, count: Py_ssize_t, total: double) -> double:
     """Bell and McCaffrey's degrees of freedom: g − 1 for g equal blocks, and fewer otherwise."""
-    pulls = parts**2 / (1 - parts)
-    between = np.vecdot(pulls, pulls.sum(axis=-1, keepdims=True) - pulls)
-    return 1 / (np.vecdot(parts, parts) + between)  # type: ignore[no-any-return]
+    squares, pulls, between = 0.0, 0.0, 0.0
+    for i in range(count):
+        part = variances[i] * (1 / total)
+        pull = part * part / (1 - part)
+        squares, between, pulls = squares + part * part, between + pull * pulls, pulls + pull
+    return 1 / (squares + 2 * between)
 
 
-class Range(NamedTuple):
-    """The values that each estimate can take."""
+@cython.cfunc
+@cython.exceptval(check=False)
+def _inflation(correlation: double, blocks: double) -> double:
+    """The factor on the variance of blocks whose neighbours have this sample correlation.
 
-    least: Readings
-    most: Readings
-    is_rate: NDArray[np.bool_]
-    """Whether it is a mean over rows that each lie in the range, as a share of hits is."""
-
-
-def interval(records: Readings, partition: Partition, span: Range) -> tuple[Readings, Readings]:
-    """The low and high bounds. Call it with NumPy's warnings off: NaN in gives NaN out."""
-    value = records[..., 0]
-    error, skewness = _spread(records, partition.shares)
-    below, above = value - span.least, span.most - value
-    margin = partition.critical * error
-    # A mean of positive terms is never within one standard error of 0. An estimate that is so
-    # close to its limit is of another kind, and the scale must not stretch without bound for it.
-    stretch = partition.critical * np.fmin(error / below + error / above, 1)
-    extra = _skew_allowance(np.abs(skewness), partition.critical) * error
-    down = _scaled(margin, stretch, below) + (skewness < 0) * extra
-    up = _scaled(margin, stretch, above) + (skewness > 0) * extra
-
-    # A hundred hits in a row have no spread, yet do not prove that misses never happen.
-    width = span.most - span.least
-    unvaried = span.is_rate & (margin <= ROUNDING * width)
-    down = np.where(unvaried, partition.unseen * below, down)
-    up = np.where(unvaried, partition.unseen * above, up)
-    return np.maximum(value - down, span.least), np.minimum(value + up, span.most)
-
-
-def _spread(records: Readings, shares: Readings) -> tuple[Readings, Readings]:
-    """The estimate's standard error and skewness.
-
-    Leaving out a block with a share h moves a mean by d, where (1 − h)·d is the block's
-    contribution to the mean's error. Σ(1 − h)·d² is unbiased for the variance however unequal
-    the blocks, and with equal ones it is the usual jackknife.
+    Its bias is taken off. It is then shrunk by its own noise, to nothing within one standard
+    error of 0, so that independent rows pay little for the allowance.
     """
-    rest = 1 - shares
-    parts = (records[..., :1] - records[..., 1:]) * rest
-    parts -= shares * parts.sum(axis=-1, keepdims=True)
-    unit = np.abs(parts).max(axis=-1)  # in which no power below overflows or vanishes
-    parts /= np.where(unit == 0, 1, unit)[..., None]
-    squares = parts * parts
-    skewness = np.vecdot(squares, parts) / np.maximum(squares.sum(axis=-1), 1) ** 1.5
-    return unit * np.sqrt(np.vecdot(squares, 1 / rest)), skewness
+    correlation += (1 + 3 * correlation) / blocks
+    if correlation * sqrt(blocks) <= 1:
+        return 1.0
+    correlation = min(correlation - 1 / (blocks * correlation), MOST_CORRELATION)
+    return (1 + correlation) / (1 - correlation)
 
 
-def _scaled(margin: Readings, stretch: Readings, room: Readings) -> Readings:
-    """A margin taken on the scale that suits the range, towards a limit that is `room` away.
+@cython.cfunc
+@cython.exceptval(check=False)
+def _towards(margin: double, room: double) -> double:
+    """A stretched margin, on the side of a limit that is `room` away.
 
-    That is the log of the distance to a single limit, the logit between two, and the plain
-    scale without any. This one formula gives all three.
+    That is a margin on the log of the distance to a single limit, on the logit between two, and
+    on the plain scale without any. This one formula gives all three.
     """
-    grown = margin * np.where(stretch > 0, np.expm1(stretch) / stretch, 1)
-    return 1 / (1 / grown + 1 / np.abs(room))
+    return 1 / (1 / margin + 1 / fabs(room))
 
 
-def _skew_allowance(skewness: Readings, critical: Readings) -> Readings:
+@cython.cfunc
+@cython.exceptval(check=False)
+def _skew_allowance(skewness: double, critical: double) -> double:
     """The further standard errors on the side of the long tail, by Hall's cubic transformation.
 
     A sample that lacks its share of rare large errors is too low and also looks too certain.
     The other side is not drawn in, as so few blocks tell the skewness only roughly.
     """
-    root = np.cbrt(1 - skewness * (critical + skewness / 6))
-    reach = 3 * (critical + skewness / 6) / (1 + root + root**2)
-    allowance: Readings = np.maximum(reach - critical, 0)
-    return allowance
+    root = cbrt(1 - skewness * (critical + skewness / 6))
+    reach = 3 * (critical + skewness / 6) / (1 + root + root * root)
+    return max(reach - critical, 0.0)

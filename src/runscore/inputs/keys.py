@@ -15,6 +15,7 @@ from itertools import zip_longest
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 from uuid import UUID
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ from runscore.inputs.numbers import as_array, is_missing, library_of
 from runscore.inputs.quick import is_plain_key, number_objects
 
 BLOCKS = 64
+MOST_WAYS = 4
+FINER_BITS = 25
 Orders: TypeAlias = tuple[tuple[Any, ...] | None, ...]
 """For each part of a key, the categories in their order, if it came as an ordered categorical."""
 
@@ -258,21 +261,35 @@ def _from_arrow(column: Any, name: str) -> KeyColumn:
 _READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
 
 
-def block_numbers(value: Any, rows: int) -> NDArray[np.intc]:
-    """The block of each row, from any form that a key may take."""
+def block_numbers(value: Any, rows: int) -> tuple[NDArray[np.intc], int]:
+    """For each column, the number of each row's block; and the most names that a column has."""
     columns = key_columns(value, rows, "block")
-    numbers, parts = number_rows(list(columns) if isinstance(columns, tuple) else [columns], rows)
-    labels = join_parts(parts, "block") if isinstance(columns, tuple) else parts[0]
-    blocks: NDArray[np.intc] = np.array(list(map(block_number, labels)), np.intc)
-    return blocks.take(np.asarray(numbers), mode="wrap")
+    ways = columns if isinstance(columns, tuple) else (columns,)
+    blocks, most = [], 0
+    for column in ways:
+        numbers, (labels,) = number_rows([column], rows)
+        if not isinstance(columns, tuple) and tuple in set(map(type, labels)):
+            if len({len(label) if type(label) is tuple else 0 for label in labels}) > 1:
+                raise ValueError("block must have as many parts in each row")
+            parts = list(zip(*labels, strict=True))
+        else:
+            join_parts([labels], "block")  # which refuses a tuple within a tuple
+            parts = [labels]
+        for names in parts:
+            hashes = np.array(list(map(block_number, names)), np.intc)
+            blocks.append(hashes.take(np.asarray(numbers), mode="wrap"))
+        most = max(most, len(labels))
+    if not 0 < len(blocks) <= MOST_WAYS:
+        raise ValueError(f"block takes 1 to {MOST_WAYS} columns, not {len(blocks)}")
+    return np.stack(blocks) if blocks[1:] else blocks[0][None], most
 
 
 @lru_cache(maxsize=4096)
 def block_number(label: Any) -> int:
-    """The same block for equal labels, in every process and release."""
-    parts = label if isinstance(label, tuple) else (label,)
-    text = "\x1f".join(map(_block_text, parts))
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=1).digest()[0] % BLOCKS
+    """31 bits that are the same for equal labels, in every process and release."""
+    text = _block_text(label).encode(errors="surrogatepass")
+    leading = blake2b(text, digest_size=1).digest()[0] % BLOCKS  # all that format 1 kept
+    return leading << FINER_BITS | crc32(text) % (1 << FINER_BITS)
 
 
 def _block_text(part: Any) -> str:

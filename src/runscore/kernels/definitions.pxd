@@ -96,6 +96,7 @@ cdef struct Rows:       # a batch
     void* grid          # NULL if all have one bucket
     int64_t oldest      # buckets before this one are not told apart
     int* blocks
+    int64_t before      # the batch is cut into parts as if so many rows came before it
     # Unless `half_life` is 0, a weight is multiplied by 2^((time − fade_end) / half_life):
     int64_t half_life, fade_end
     int64_t* fade_times # if NULL, the rows' times, or else their positions
@@ -136,16 +137,18 @@ cdef struct Cut:        # a batch, cut into parts of `length` rows
     Py_ssize_t length
     char* dropped       # NULL, unless the rows are only to be screened
 
-cdef enum:              # a parcel's block, unless it is named
-    NEXT_RUN = -1       # its rows follow those before
-    OWN_RUN = -2        # it was a whole block elsewhere, and stays one
+cdef enum:              # a row's block, unless it is named
+    NEXT_RUN = -1       # it follows the rows before
     BLOCKS = 64
+    MOST_WAYS = 4       # columns of block=
 
 cdef struct Parcel:     # rows that go to one place in a store
     double* cell        # their summary; or NULL, and
     double* values      # the rows themselves
     int64_t rows
     int64_t time        # a bucket's label; under decay a row's time, or a cell's epoch
-    int64_t room        # rows that an OWN_RUN may still take, or that came before `values`
+    int64_t room        # rows that came before `values`
     int group, block
     int slot, bucket    # where the store found room for it
+    int64_t moment, position    # for intervals: a row's time, or where a cell's span starts
+    short shift, way, ways

@@ -14,8 +14,10 @@ cdef class Parcels:
     cdef Memory memory, owned
     cdef Py_ssize_t owned_count
     cdef int64_t clock, late
+    cdef int64_t position   # for intervals: how many rows their stream has
     cdef bint is_state  # whether they come from a store
     cdef Parcel* append(self, Parcel* like) except NULL
+    cdef void extend(self, Parcels other) except *
     cdef void adopt(self, Memory* memory, Py_ssize_t cells) except *
     cdef double* allocate(self, Py_ssize_t words, Py_ssize_t cells) except NULL
     cdef void copy_cells(self) except *

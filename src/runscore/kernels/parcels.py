@@ -3,6 +3,8 @@
 All that can fail or take long is done in making the parcels, so that the store can take them whole.
 """
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import cython
@@ -49,6 +51,15 @@ class Parcels:
         self.each[self.count] = like[0]
         self.count += 1
         return self.each + self.count - 1
+
+    def extend(self, other: Parcels) -> void:
+        """Take over the parcels of another, which has the same labels."""
+        for i in range(other.owned_count):
+            owned = cython.cast(pointer[Owned], other.owned.data) + i
+            self.adopt(cython.address(owned.memory), owned.cells)
+            owned.cells = 0
+        for i in range(other.count):
+            self.append(other.each + i)
 
     def adopt(self, memory: pointer[Memory], cells: Py_ssize_t) -> void:
         """Take over memory that parcels point into. It starts with so many cells."""
@@ -100,4 +111,4 @@ def new_parcels(kernel: Kernel) -> Parcels:
 
 
 def blank_parcel() -> Parcel:
-    return Parcel(cython.NULL, cython.NULL, 0, 0, 0, 0, NEXT_RUN, 0, 0)
+    return Parcel(cython.NULL, cython.NULL, 0, 0, 0, 0, NEXT_RUN, 0, 0, 0, 0, 0, 0, 0)

@@ -32,7 +32,8 @@ class TooLarge(MemoryError):
 @cython.exceptval(check=False)
 def _take_part(argument: p_void, place: Py_ssize_t) -> bint:
     cut = cython.cast(pointer[Cut], argument)
-    start, stop = place * cut.length, min(cut.rows.count, (place + 1) * cut.length)
+    start = place * cut.length - cut.rows.before % cut.length
+    start, stop = max(0, start), min(cut.rows.count, start + cut.length)
     # Outputs that lie side by side share cache lines, which a short chunk keeps at hand.
     chunk_rows = CHUNK if cut.rows.layout.outputs < 4 else CHUNK // 8
     return parts.take(cut.parts + place, cut.rows, start, stop, chunk_rows, cut.dropped)
@@ -146,7 +147,8 @@ def _firsts(level: pointer[Level]) -> pointer[Py_ssize_t]:
 def _plan_pass(batch: Batch, length: Py_ssize_t, numbered: bint) -> Pass:
     whole: Pass = Pass.__new__(Pass)
     rows = cython.address(batch.rows)
-    count, levels = (rows.count + length - 1) // length, 2 * rows.key_count + 2 if numbered else 0
+    count = (rows.before % length + rows.count + length - 1) // length
+    levels = 2 * rows.key_count + 2 if numbered else 0
     memory = PyMem_Calloc(count, cython.sizeof(Part) + levels * cython.sizeof(Level))
     if not memory:
         raise MemoryError
@@ -228,11 +230,13 @@ def survey(batch: Batch) -> Parcels:
 def summarise(batch: Batch, run_length: Py_ssize_t) -> Parcels:
     """A parcel for each key, bucket and block, with its rows summed up in a cell.
 
-    Where all rows belong together, a `run_length` above 0 cuts them into parcels no longer.
+    Where all rows belong together, a `run_length` of 2^k cuts them at its multiples.
     """
     is_sorted_out = parts.is_sorted_out(cython.address(batch.rows))
     length = _sorted_length(batch) if is_sorted_out else _usual_length(batch)
-    whole = _plan_pass(batch, min(length, run_length or length), is_sorted_out)
+    while run_length > length:
+        run_length >>= 1
+    whole = _plan_pass(batch, run_length or length, is_sorted_out)
     whole.run()
     parcels = new_parcels(batch.kernel)
     for i in range(whole.count):

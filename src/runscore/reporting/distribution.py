@@ -12,6 +12,7 @@ from runscore.core.view import Readings
 from runscore.expressions.language import Expression, e, expression
 from runscore.kernels.kernel import Kernel
 from runscore.kernels.lowering import Lowering
+from runscore.reporting.series import text
 
 PERCENTILES = (50, 75, 90, 95, 99)
 MOST_CURVES = 4
@@ -57,7 +58,7 @@ def distribution_of(total: Any) -> Distribution | None:
 
 
 def _lanes(total: Any) -> dict[int, str]:
-    """The first few lanes, each with its label. The second model's come after all the first's."""
+    """The first few lanes, each with its label. A model's come after all the previous one's."""
     blueprint = total.blueprint
     models = blueprint.schema.models or ("",)
     outputs = state_of(total).store.scratch.kernel.outputs
@@ -65,8 +66,8 @@ def _lanes(total: Any) -> dict[int, str]:
         place * outputs + output: ", ".join(
             filter(None, [f"output {output}" * blueprint.schema.per_output, model])
         )
-        for output in range(min(outputs, MOST_CURVES // len(models)))
-        for place, model in enumerate(models)
+        for output in range(min(outputs, max(1, MOST_CURVES // len(models))))
+        for place, model in enumerate(map(text, models[:MOST_CURVES]))
     }
 
 

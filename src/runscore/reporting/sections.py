@@ -51,10 +51,17 @@ class Ranking(NamedTuple):
 
 def tiles(total: Any) -> list[Tile]:
     members = total.blueprint.view.members
-    return [
-        Tile(metric, _direction(members[metric]), series[:MOST_LINES], len(series[MOST_LINES:]))
-        for metric, series in _by_metric(series_of(Snapshot.of(total)))[:MOST_TILES]
-    ]
+    shown = [each for each in series_of(Snapshot.of(total)) if each.part != "gap"]
+    found = []
+    for metric, series in _by_metric(shown)[:MOST_TILES]:
+        if series[0].model and not series[0].part:  # a leaderboard, whose best come first
+            badness = members[metric].badness(np.array([each.values[0] for each in series]))
+            series = [
+                series[i] for i in np.lexsort([badness, [each.output or 0 for each in series]])
+            ]
+        hidden = len(series[MOST_LINES:])
+        found.append(Tile(metric, _direction(members[metric]), series[:MOST_LINES], hidden))
+    return found
 
 
 def time_charts(snapshot: Snapshot, starts: Any) -> list[Chart]:
@@ -65,7 +72,7 @@ def time_charts(snapshot: Snapshot, starts: Any) -> list[Chart]:
     lines = [
         each
         for each in series_of(snapshot, MOST_LINES)
-        if each.part != "difference" and each.metric != "count"
+        if not each.is_contrast and each.metric != "count"
     ]
     panels = [
         (metric, _direction(blueprint.view.members[metric]), series[:MOST_LINES])
@@ -118,10 +125,7 @@ def _ranked_first(series: list[Series], members: Any, by: str | None) -> list[Se
 
 def _distance(member: Member, value: float) -> float:
     """How far a value is from perfect; 0 if the metric does not say what is."""
-    best: Any = member.better
-    if isinstance(best, str):
-        best = member.bounds[best == "higher"]
-    return float(abs(value - best)) if np.isfinite(best) else 0.0
+    return float(np.nan_to_num(member.distance(np.array(value)), posinf=np.inf))
 
 
 def _by_metric(series: list[Series]) -> list[tuple[str, list[Series]]]:

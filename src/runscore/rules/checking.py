@@ -49,6 +49,7 @@ def check(
 
     Rules test the total of all groups and buckets or, with `each`, every one of them that has
     `min_count` rows. They name columns of `to_columns()`, or `skipped`, which is always the total.
+    A model's name follows the metric's, as in `mae.ets.gap.high<0` or `mae.ets.winner==1`.
     A rule also fails if it tests nothing, and for each group or bucket that only its baseline has.
 
     >>> from runscore import MAE, GroupBy

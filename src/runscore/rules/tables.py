@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from runscore.core.accumulator import Accumulator
 from runscore.core.blueprint import Blueprint
 from runscore.core.snapshot import Snapshot
-from runscore.core.view import flatten
+from runscore.inference.views import ComparisonView
 from runscore.wrappers.groups import GroupBy
 from runscore.wrappers.timeline import Timeline
 
@@ -25,8 +25,9 @@ class Table:
         self.counts = self.snapshot.counts
         self.grouped = self.snapshot.keys is not None
         self.timed = timeline_in(accumulator) is not None
-        columns = self.snapshot.columns().items()
-        self.columns = {name: column for name, column in columns if column.dtype.kind in "if"}
+        self.columns = {"count": self.counts} | _numbers(
+            accumulator.blueprint, self.snapshot.results
+        )
         self.columns["skipped"] = np.full(len(self.counts), accumulator.skipped)
 
     def column(self, name: str) -> NDArray[Any]:
@@ -59,11 +60,24 @@ class Table:
         return list(zip(named, times, strict=True))
 
 
+def _numbers(blueprint: Blueprint, results: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    """The results' columns of numbers, in which true is 1. Models may be named in them."""
+    view = blueprint.view
+    results = {name: result for name, result in results.items() if name != "count"}
+    columns = dict(column for each in results.items() for column in view.columns(*each))
+    if isinstance(view, ComparisonView):
+        for name, values in (column for each in results.items() for column in view.aliases(*each)):
+            columns.setdefault(name, values)
+    return {
+        name: values.astype(np.int64) if values.dtype == bool else values
+        for name, values in columns.items()
+        if values.dtype.kind in "fb"
+    }
+
+
 def _columns_of_one_output(blueprint: Blueprint) -> list[str]:
     no_readings = np.empty((0, blueprint.reading_width(1)))
-    results = blueprint.view.results(no_readings).items()
-    columns = (column for name, result in results for column in flatten(name, result))
-    return [name for name, values in columns if values.dtype.kind == "f"]
+    return list(_numbers(blueprint, blueprint.view.results(no_readings)))
 
 
 def positions(labels: Sequence[Hashable], among: Sequence[Hashable]) -> NDArray[np.intp]:

@@ -1,7 +1,7 @@
 """The store behind confidence intervals: each slot's rows in up to 64 blocks.
 
-Blocks are either named by the user, or are runs of consecutive rows, kept about equally long by
-always merging the adjacent pair with the fewest rows.
+`spans.py` says which rows share a block. Each column of names is a *way* of sharing the rows out,
+with a series of blocks of its own. Without names there are 0 ways, and one series.
 """
 
 from __future__ import annotations
@@ -11,44 +11,73 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
-from cython.cimports.libc.stdint import INT64_MAX, int64_t
-from cython.cimports.libc.string import memmove, memset
-from cython.cimports.runscore.kernels import cells, parts, passes
+from cython.cimports.cpython.mem import PyMem_Free, PyMem_Realloc
+from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
+from cython.cimports.runscore.kernels import cells, chunks, parts, passes
 from cython.cimports.runscore.kernels.batch import Batch
-from cython.cimports.runscore.kernels.definitions import BLOCKS, NEXT_RUN, OWN_RUN, Parcel
+from cython.cimports.runscore.kernels.definitions import BLOCKS, MOST_WAYS, NEXT_RUN, Parcel
 from cython.cimports.runscore.kernels.kernel import Scratch
 from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel
-from cython.cimports.runscore.stores.blocks import Series
+from cython.cimports.runscore.stores import spans
 from cython.cimports.runscore.stores.groups import Groups
+from cython.cimports.runscore.stores.records import Recorder
+from cython.cimports.runscore.stores.spans import JOINED_CELLS, Series, Span
 from cython.cimports.runscore.stores.store import Store, new_table
 from cython.cimports.runscore.support.memory import new_buffer
+from cython.cimports.runscore.support.structs import CHUNK
 
 from runscore.stores.fields import Fields, require
 
+UNPLACED = cython.declare(int64_t, INT64_MIN)
+"""The moment of blocks whose positions count within their own group only."""
+LONGEST_STREAM = cython.declare(int64_t, 2**60)
 
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _limit(ways: cython.int) -> cython.int:
+    """The ways share the blocks of a reading."""
+    return BLOCKS // ways if ways > 1 else BLOCKS
+
+
+@cython.cfunc
+def _mismatch(held: cython.int, given: cython.int) -> Any:
+    if not (held and given):
+        return ValueError("an interval needs block= for all of its rows, or for none")
+    return ValueError(f"block= has {given} columns here, but had {held} for the rows before")
+
+
+@cython.no_gc
 @cython.cclass
 class Blocks(Store):  # type: ignore[misc]
-    """A reading is that of all the rows, then 64 more, each without one block.
+    """`position` counts the rows of all slots, and `offset` moves those of a state that is merged.
 
-    The table's cell 0 stays empty, and stands for a block without rows. `spare` is a stack of the
-    cells that were given back.
+    The table's cell 0 stays empty. `spare` is a stack of the cells that were given back.
     """
 
     def __init__(self, scratch: Scratch) -> None:
         self.start(scratch)
-        self.table, self.folds, self.cell_count = new_table(scratch), new_table(scratch), 1
+        self.table, self.recorder, self.cell_count = new_table(scratch), Recorder(scratch), 1
         self.series, self.spare = new_buffer(cython.sizeof(Series)), new_buffer(4)
         self.reading_width *= BLOCKS + 1
-        self.spare_count = self.promised = self.change = 0
-        self.has_named = self.has_runs = False
+        self.spare_count = self.promised = self.span_bytes = self.ways = 0
+        self.change = self.position = self.offset = 0
+        self.has_rows = self.pools_unplaced = False
+
+    def __dealloc__(self) -> None:
+        for i in range(0 if self.series is None else self.series.capacity):
+            PyMem_Free(cython.cast(pointer[Series], self.series.data)[i].spans)
 
     def fresh(self, scratch: Scratch) -> Store:
         return Blocks(scratch)
 
-    def of(self, slot: Py_ssize_t) -> pointer[Series]:
-        if slot < self.series.capacity:
-            return cython.cast(pointer[Series], self.series.data) + slot
-        return cython.cast(pointer[Series], self.series.at(slot))
+    def of(self, slot: Py_ssize_t, ways: cython.int) -> pointer[Series]:
+        """The first of a slot's series."""
+        ways = max(1, ways)
+        if (slot + 1) * ways > self.series.capacity:
+            self.series.at((slot + 1) * ways - 1)
+        return cython.cast(pointer[Series], self.series.data) + slot * ways
 
     def new_cell(self) -> Py_ssize_t:
         if self.spare_count:
@@ -62,168 +91,265 @@ class Blocks(Store):  # type: ignore[misc]
         cython.cast(p_int, self.spare.data)[self.spare_count] = cell
         self.spare_count += 1
 
-    def compact(self, series: pointer[Series]) -> void:
-        """Merge runs until there are few enough. The last, which may still grow, is spared."""
-        table, runs = self.table, series.cells
-        while series.length > BLOCKS:
-            fewest, at = cython.cast(int64_t, INT64_MAX), cython.cast(Py_ssize_t, 0)
-            for i in range(series.length - 2):
-                if (rows := table.count(runs[i]) + table.count(runs[i + 1])) < fewest:
-                    fewest, at = rows, i
-            cells.move(self.layout, table.cell(runs[at]), table.cell(runs[at + 1]))
-            self.give_back(runs[at + 1])
-            series.length -= 1
-            memmove(runs + at + 1, runs + at + 2, 4 * (series.length - at - 1))
+    def coarsen(self, series: pointer[Series], shift: cython.int) -> void:
+        joined, table = cython.declare(cython.int[JOINED_CELLS]), self.table
+        for i in range(spans.coarsen(series, shift, joined)):
+            cells.move(self.layout, table.cell(joined[2 * i]), table.cell(joined[2 * i + 1]))
+            self.give_back(joined[2 * i + 1])
+
+    def held_shift(self, slot: Py_ssize_t, way: cython.int, ways: cython.int) -> cython.int:
+        return self.of(slot, ways)[way].shift if slot >= 0 and ways == self.ways else 0
 
     def digest(self, batch: Batch, root: Store, groups: Groups) -> Parcels:
-        """Without names, cut each slot's rows into runs of a 64th of all that it will hold."""
-        rows = cython.address(batch.rows)
-        if rows.blocks:
-            return passes.summarise(batch, 0)
-        if groups is None and not parts.is_sorted_out(rows):  # in one pass, if all the rows count
-            held = root.count_at(0, batch.stamp(0)) if not rows.has_invalid_times else 0
-            runs = passes.summarise(batch, (held + rows.count) // BLOCKS + 1)
-            if batch.kept == rows.count:
-                return runs
+        """Parcels may be finer than the blocks that they join, but are never many more."""
+        rows, ways = cython.address(batch.rows), batch.ways
+        if not ways:
+            parcels: Parcels = None
+            is_one_moment: bint = rows.earliest == rows.latest and not rows.has_invalid_times
+            if groups is None and is_one_moment and not parts.is_sorted_out(rows):
+                parcels = self.cut_runs(batch, root.inner_slot(0, batch.stamp(0)))
+            if parcels is None:
+                parcels = self.cut_slots(batch, root, groups, cython.NULL, 0, 0)
+            parcels.position = batch.kept
+            return parcels
+        names, pieces = rows.blocks, []
+        is_one_slot: bint = not (rows.key_count or rows.grid)
+        for way in range(ways):
+            rows.blocks = names + way * rows.count
+            if batch.name_count <= (max(BLOCKS, rows.count // 256) if is_one_slot else BLOCKS):
+                parcels = passes.summarise(batch, 0)
+                for i in range(parcels.count):
+                    parcel = parcels.each + i
+                    parcel.position, parcel.way, parcel.ways = parcel.block, way, ways
+            else:
+                parcels = self.cut_slots(batch, root, groups, rows.blocks, way, ways)
+            pieces.append(parcels)
+        rows.blocks, parcels = names, pieces[0]
+        for other in pieces[1:]:  # keys are numbered as they first appear, and so alike in each
+            parcels.extend(other)
+        return parcels
+
+    def cut_runs(self, batch: Batch, slot: Py_ssize_t) -> Parcels:
+        """Consecutive rows of one slot and moment, in one pass. None unless they all count."""
+        rows, position, shift = (
+            cython.address(batch.rows),
+            self.position,
+            self.held_shift(slot, 0, 0),
+        )
+        while shift < 62 and ((position + rows.count - 1) >> shift) - (position >> shift) >= BLOCKS:
+            shift += 1
+        rows.before = position
+        runs, rows.before = passes.summarise(batch, cython.cast(int64_t, 1) << min(shift, 30)), 0
+        for i in range(runs.count):
+            run = runs.each + i
+            run.moment, run.position, run.shift = rows.earliest, position, shift
+            position += run.rows
+        return runs if batch.kept == rows.count else None
+
+    def cut_slots(
+        self,
+        batch: Batch,
+        root: Store,
+        groups: Groups,
+        names: p_int,
+        way: cython.int,
+        ways: cython.int,
+    ) -> Parcels:
+        """Go through the rows twice: to find the spans of each slot, and to tell each row's."""
+        rows, limit, first_position = cython.address(batch.rows), _limit(ways), self.position
+        rows.blocks = cython.NULL
         passes.screen(batch)
-        found = passes.survey(batch)
-        for i in range(found.count):  # `room` becomes the length of a run, and `rows` those so far
+        found, total = passes.survey(batch), cython.cast(Py_ssize_t, 0)
+        for i in range(found.count):
+            total += min(found.each[i].rows, limit + 1)
+        drafts = cython.cast(
+            pointer[Series], found.allocate(cython.sizeof(Series) // 8 * found.count, 0)
+        )
+        first = cython.cast(pointer[Span], found.allocate(cython.sizeof(Span) // 8 * total, 0))
+        free = first
+        for i in range(found.count):
             parcel = found.each + i
             slot = 0 if groups is None else groups.find(found.labels[parcel.group])
-            held = root.count_at(slot, parcel.time) if slot >= 0 else 0
-            parcel.room, parcel.rows = (held + parcel.rows) // BLOCKS + 1, 0
-        numbers, rows.blocks = (
+            slot = root.inner_slot(slot, parcel.time) if slot >= 0 else -1
+            drafts[i].spans, drafts[i].shift = free, self.held_shift(slot, way, ways)
+            free += min(parcel.rows, limit + 1)
+        numbers, places = (
             cython.cast(p_int, batch.numbers.data),
             cython.cast(p_int, batch.derive(4)),
         )
-        for i in range(rows.count):
-            if numbers[i] >= 0:
-                parcel = found.each + numbers[i]
-                is_full: bint = parcel.rows == parcel.room
-                parcel.rows, parcel.slot = 1 if is_full else parcel.rows + 1, parcel.slot + is_full
-                rows.blocks[i] = parcel.slot
-        runs, rows.blocks = passes.summarise(batch, 0), cython.NULL
-        for i in range(runs.count):
-            runs.each[i].block = NEXT_RUN
-        return runs
+        moments = cython.declare(int64_t[CHUNK])
+        is_timed: bint = rows.times.data and not names
+        for turn in range(2):
+            following = first_position
+            for i in range(rows.count):
+                if is_timed and not i % CHUNK:
+                    chunks.fetch_times(rows, i, min(CHUNK, rows.count - i), moments)
+                if numbers[i] < 0:
+                    continue
+                draft, moment = drafts + numbers[i], moments[i % CHUNK] if is_timed else 0
+                position, following = names[i] if names else following, following + 1
+                if turn:
+                    places[i] = draft.spans - first + spans.locate(draft, moment, position)
+                else:
+                    spans.note(draft, moment, position, limit)
+        for i in range(found.count):  # a draft has no cells, so its spans can carry its shift
+            for j in range(drafts[i].length):
+                drafts[i].spans[j].cell = drafts[i].shift
+        rows.blocks = places
+        parcels, rows.blocks = passes.summarise(batch, 0), cython.NULL
+        for i in range(parcels.count):
+            parcel, span = parcels.each + i, first + parcels.each[i].block
+            parcel.moment, parcel.position, parcel.shift = span.moment, span.position, span.cell
+            parcel.way, parcel.ways = way, ways
+        return parcels
 
     def begin(self) -> void:
-        self.change, self.promised = self.change + 1, 0
+        self.change, self.promised, self.offset = self.change + 1, 0, 0
+        self.pools_unplaced = False
 
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
-        if self.has_runs if parcel.block >= 0 else self.has_named:
-            raise ValueError("an interval needs block= for all of its rows, or for none")
-        series = self.of(slot)
+        if self.has_rows and parcel.ways != self.ways:
+            raise _mismatch(self.ways, parcel.ways)
+        series = self.of(slot, parcel.ways) + parcel.way
         if series.change != self.change:
-            series.change, series.promised = self.change, 0
-        is_known: bint = parcel.block >= 0 and series.cells[parcel.block]
-        if series.promised < 2 * BLOCKS and not is_known:
-            series.promised, self.promised = series.promised + 1, self.promised + 1
-            if self.cell_count + self.promised > min(
-                self.table.cells.capacity, self.spare.capacity
-            ):
-                self.table.cell(self.cell_count + self.promised)
-                self.spare.at(self.cell_count + self.promised)
+            series.change, series.promised, series.source = self.change, 0, 0
+        if parcel.moment == UNPLACED:
+            self.pools_unplaced |= series.source not in (0, parcel.group + 1)
+            series.source = parcel.group + 1
+        if series.length + series.promised > BLOCKS:
+            return 0
+        series.promised, self.promised = series.promised + 1, self.promised + 1
+        if series.length + series.promised > series.capacity:
+            capacity = min(BLOCKS + 1, 4 * series.capacity + 1)
+            grown = PyMem_Realloc(series.spans, capacity * cython.sizeof(Span))
+            if not grown:
+                raise MemoryError
+            self.span_bytes += (capacity - series.capacity) * cython.sizeof(Span)
+            series.spans, series.capacity = cython.cast(pointer[Span], grown), capacity
+        if self.cell_count + self.promised > min(self.table.cells.capacity, self.spare.capacity):
+            self.table.cell(self.cell_count + self.promised)
+            self.spare.at(self.cell_count + self.promised)
         return 0
+
+    def catch_up(self, parcels: Parcels) -> void:
+        """Another state's stream follows this one, from an edge that all its spans respect."""
+        if parcels.is_state and parcels.position:
+            shift: cython.int = 0
+            for i in range(parcels.count):
+                shift = max(shift, parcels.each[i].shift if parcels.each[i].shift < 60 else 0)
+            self.offset = -(-self.position >> shift << shift)
+            if self.offset > LONGEST_STREAM - parcels.position:  # only merges without end get here
+                self.offset = 0
+            self.position = max(self.position, self.offset + parcels.position)
+        else:
+            self.position += parcels.position
 
     def add(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
-        series, place = self.of(slot), cython.cast(Py_ssize_t, parcel.block)
-        # A count that wrapped round would open more runs than a series holds.
-        rows = min(series.rows + parcel.rows, INT64_MAX >> 2)
-        opens: bint = parcel.block == OWN_RUN or parcel.rows > series.room
-        if parcel.block < 0:
-            place = series.length - (not opens)
-        cell = self.new_cell() if (opens if parcel.block < 0 else not series.cells[place]) else 0
-        self.table.add(cell or series.cells[place], parcel)
-        series.cells[place], series.rows = cell or series.cells[place], rows
-        if parcel.block >= 0:
-            series.length, self.has_named = BLOCKS, True
-            return 0
-        if parcel.block == OWN_RUN:
-            series.room = max(0, parcel.room)
-        else:
-            series.room = max(parcel.rows, (rows + BLOCKS - 1) // BLOCKS) if opens else series.room
-            series.room -= parcel.rows
-        series.length, self.has_runs = place + 1, True
-        if series.length > BLOCKS and parcel.room >= 0:
-            self.compact(series)
+        series, moment = (
+            self.of(slot, parcel.ways) + parcel.way,
+            0 if parcel.ways else parcel.moment,
+        )
+        position = parcel.position + self.offset
+        if not parcel.cell:
+            position = self.position if parcel.block == NEXT_RUN else parcel.block
+        elif moment == UNPLACED and self.pools_unplaced:
+            position = 0  # nothing tells which of these rows lay close, so all are one block
+        if parcel.shift > series.shift:
+            self.coarsen(series, parcel.shift)
+        at = spans.locate(series, moment, position)
+        cell = series.spans[at].cell if at >= 0 else self.new_cell()
+        self.table.add(cell, parcel)
+        if at < 0:
+            spans.insert(series, ~at, moment, position, cell)
+            if series.length > _limit(parcel.ways):
+                self.coarsen(series, spans.next_shift(series))
+        series.rows = min(series.rows + parcel.rows, INT64_MAX >> 2)
+        self.position += not (parcel.cell or parcel.ways)
+        self.ways, self.has_rows = parcel.ways, True
         return 0
+
+    def show_clock(self, parcels: Parcels) -> void:
+        parcels.position = self.position
 
     def unload(self, slot: Py_ssize_t, like: Parcel, parcels: Parcels) -> cython.int:
-        series = self.of(slot)
-        for i in range(series.length):
-            like.block = i if self.has_named else OWN_RUN
-            like.room = series.room if i == series.length - 1 else -1  # more runs follow
-            self.table.unload(series.cells[i], like, parcels)
+        like.ways = self.ways
+        for way in range(max(1, self.ways)):
+            series = self.of(slot, self.ways) + way
+            like.way, like.shift = way, series.shift
+            for i in range(series.length):
+                like.moment, like.position = series.spans[i].moment, series.spans[i].position
+                self.table.unload(series.spans[i].cell, like, parcels)
         return 0
 
+    def merge(self, slot: Py_ssize_t, other: Store, source: Py_ssize_t) -> cython.int:
+        if other is self:  # its parcels point into the table, which must not move under them
+            self.table.cell(self.cell_count + BLOCKS)
+        return Store.merge(self, slot, other, source)
+
     def clear(self, slot: Py_ssize_t) -> cython.int:
-        series = self.of(slot)
-        for i in range(series.length):
-            if series.cells[i]:
-                self.give_back(series.cells[i])
-        memset(series, 0, cython.sizeof(Series))
+        for way in range(max(1, self.ways) if self.has_rows else 0):
+            series = self.of(slot, self.ways) + way
+            for i in range(series.length):
+                self.give_back(series.spans[i].cell)
+            series.rows = series.length = series.shift = series.last = 0
         return 0
 
     def count(self, slot: Py_ssize_t) -> int64_t:
-        return self.of(slot).rows
+        return self.of(slot, self.ways).rows
 
     def held_bytes(self, slots: Py_ssize_t) -> double:
-        held = self.table.held_bytes(self.cell_count + self.promised)
-        return held + cython.sizeof(Series) * slots
+        held = self.table.held_bytes(self.cell_count + self.promised) + self.span_bytes
+        return held + cython.sizeof(Series) * slots * max(1, self.ways)
 
     def read(self, slot: Py_ssize_t, out: p_double) -> cython.int:
-        series, folds, width = self.of(slot), self.folds, self.table.reading_width
-        before, without = BLOCKS + 1, BLOCKS + 2  # fold i has the blocks from i on
-        folds.clear(series.length)
-        for i in range(series.length - 1, -1, -1):
-            folds.clear(i)
-            folds.merge(i, folds, i + 1)
-            folds.merge(i, self.table, series.cells[i])
-        folds.read(0, out)
-        folds.clear(before)
-        for i in range(BLOCKS):
-            if i < series.length and series.cells[i]:
-                folds.clear(without)
-                folds.merge(without, folds, before)
-                folds.merge(without, folds, i + 1)
-                folds.read(without, out + (i + 1) * width)
-                folds.merge(before, self.table, series.cells[i])
-            else:
-                memmove(out + (i + 1) * width, out, 8 * width)
-        return 0
+        return self.recorder.read(self.table, self.of(slot, self.ways), self.ways, out)
 
     def dump(self, slots: list[int]) -> dict[str, Any]:
-        lengths, rooms, blocks, held = [], [], [], []
+        lengths, shifts, moments, positions, held = [], [], [], [], []
         for slot in slots:
-            series = self.of(slot)
-            used = [i for i in range(series.length) if series.cells[i]]
-            lengths.append(len(used))
-            rooms.append(series.room)
-            blocks.extend(used)
-            held.extend([series.cells[i] for i in used])
+            for way in range(max(1, self.ways)):
+                series = self.of(slot, self.ways) + way
+                lengths.append(series.length)
+                shifts.append(series.shift)
+                for i in range(series.length):
+                    moments.append(series.spans[i].moment)
+                    positions.append(series.spans[i].position)
+                    held.append(series.spans[i].cell)
         return {
+            "ways": self.ways,
+            "position": self.position,
             "lengths": np.array(lengths, np.int64),
-            "rooms": np.array(rooms, np.int64),
-            "names": np.array(blocks, np.int64) if self.has_named else None,
+            "shifts": np.array(shifts, np.int64),
+            "moments": np.array(moments, np.int64),
+            "positions": np.array(positions, np.int64),
             "inner": self.table.dump(held),
         }
 
     def load(self, state: Any, slots: Py_ssize_t) -> None:
-        fields = Fields(state, "lengths", "rooms", "names", "inner")
-        lengths = fields.integers("lengths", slots, high=BLOCKS)
-        rooms, total = fields.integers("rooms", slots), int(lengths.sum())
-        require(not rooms[lengths == 0].any(), "there is room in a block that does not exist")
-        names = [OWN_RUN] * total
-        if fields["names"] is not None:
-            names = fields.integers("names", total, high=BLOCKS - 1).tolist()
-        stored, parcel = new_table(self.scratch), blank_parcel()
+        names = "ways", "position", "lengths", "shifts", "moments", "positions", "inner"
+        fields, parcel = Fields(state, *names), blank_parcel()
+        parcel.ways = fields.integer("ways", high=MOST_WAYS)
+        self.position = fields.integer("position", high=0 if parcel.ways else 4 * LONGEST_STREAM)
+        each_slot: int = max(1, parcel.ways)
+        lengths = fields.integers("lengths", slots * each_slot, high=_limit(parcel.ways))
+        shifts, total = fields.integers("shifts", len(lengths), high=127), int(lengths.sum())
+        require(not shifts[lengths == 0].any(), "blocks that do not exist have a length")
+        moments = fields.integers("moments", total, INT64_MIN, INT64_MAX)
+        positions = fields.integers(
+            "positions", total, high=2**31 if parcel.ways else self.position
+        )
+        stored = new_table(self.scratch)
         stored.load(fields["inner"], total)
-        owners = np.repeat(np.arange(slots), lengths)
-        each = zip(owners.tolist(), names, rooms[owners].tolist(), strict=True)
-        for source, (slot, parcel.block, parcel.room) in enumerate(each):
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        each = zip(*[a.tolist() for a in (owners, shifts[owners], moments, positions)], strict=True)
+        for source, (owner, parcel.shift, parcel.moment, parcel.position) in enumerate(each):
+            slot, parcel.way = divmod(owner, each_slot)
             parcel.cell, parcel.rows = stored.cell(source), stored.count(source)
             require(parcel.rows, "a block has no rows")
             self.begin()
             self.prepare(slot, cython.address(parcel))
             self.add(slot, cython.address(parcel))
+        for number in range(self.series.capacity if total else 0):
+            series = cython.cast(pointer[Series], self.series.data) + number
+            is_whole: bint = series.rows == series[-(number % each_slot)].rows
+            require(is_whole, "the columns of block= hold different rows")

@@ -37,7 +37,9 @@ cdef class Buckets(Store):
     cdef void abandon(self) noexcept
     cdef int unload(self, Py_ssize_t slot, Parcel like, Parcels parcels) except -1
     cdef int64_t count(self, Py_ssize_t slot) except -1
-    cdef int64_t count_at(self, Py_ssize_t slot, int64_t time) except -1
+    cdef Py_ssize_t inner_slot(self, Py_ssize_t slot, int64_t time) noexcept
+    cdef void catch_up(self, Parcels parcels) noexcept
+    cdef void show_clock(self, Parcels parcels) noexcept
     cdef double held_bytes(self, Py_ssize_t slots) except -1
 
 cdef class AllBuckets(Buckets):

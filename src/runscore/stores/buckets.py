@@ -105,9 +105,14 @@ class Buckets(Store):  # type: ignore[misc]
             link = self.bucket(link - 1).previous
         return total
 
-    def count_at(self, slot: Py_ssize_t, time: int64_t) -> int64_t:
-        number = self.find(slot, time)
-        return self.inner.count(number) if number >= 0 else 0
+    def inner_slot(self, slot: Py_ssize_t, time: int64_t) -> Py_ssize_t:
+        return self.find(slot, time)
+
+    def catch_up(self, parcels: Parcels) -> void:
+        self.inner.catch_up(parcels)
+
+    def show_clock(self, parcels: Parcels) -> void:
+        self.inner.show_clock(parcels)
 
     def held_bytes(self, slots: Py_ssize_t) -> double:
         own = self.places.memory.size + self.places.size * cython.sizeof(Bucket)
@@ -230,6 +235,7 @@ class NewestBuckets(Buckets):
     def catch_up(self, parcels: Parcels) -> void:
         self.advance(parcels.clock)
         self.late += parcels.late
+        self.inner.catch_up(parcels)
 
     def add(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         self.advance(parcel.time)
@@ -246,6 +252,7 @@ class NewestBuckets(Buckets):
 
     def show_clock(self, parcels: Parcels) -> void:
         parcels.clock, parcels.late = self.clock, self.late
+        self.inner.show_clock(parcels)
 
     def fold(self, fold: Py_ssize_t, slot: Py_ssize_t, label: int64_t) -> cython.int:
         number = self.find(slot, label)

@@ -6,7 +6,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, p_double, p_int, pointer
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.runscore.kernels import passes
+from cython.cimports.runscore.kernels import chunks, passes
 from cython.cimports.runscore.kernels.batch import Batch
 from cython.cimports.runscore.kernels.parcels import blank_parcel
 from cython.cimports.runscore.stores.state import State
@@ -33,7 +33,7 @@ def step(state: State, batch: Batch, every: Py_ssize_t, readings: Any) -> None:
     values, out = cython.cast(p_double, address(copies)), cython.cast(p_double, address(readings))
     numbers, row = cython.cast(p_int, batch.numbers.data), blank_parcel()
     stop, wait = cython.cast(Py_ssize_t, len(readings)) * every, every
-    row.rows = 1
+    row.rows, row.ways = 1, batch.ways
     for i in range(stop):
         if not i % COPIED_ROWS:
             PyErr_CheckSignals()
@@ -42,10 +42,15 @@ def step(state: State, batch: Batch, every: Py_ssize_t, readings: Any) -> None:
         slot: Py_ssize_t = 0 if state.groups is None else len(state.groups.keys)
         if numbers[i] >= 0:
             place = found.each + numbers[i]
-            row.values, row.block = values + i % COPIED_ROWS * width, place.block
+            row.values = values + i % COPIED_ROWS * width
             row.time = place.time if batch.grid is not None else batch.stamp(i)
             key = None if state.groups is None else found.labels[place.group]
-            slot = state.add_row(key, cython.address(row))
+            if batch.rows.times.data:
+                chunks.fetch_times(cython.address(batch.rows), i, 1, cython.address(row.moment))
+            for way in range(max(1, batch.ways)):
+                if batch.ways:
+                    row.way, row.block = way, batch.rows.blocks[way * batch.rows.count + i]
+                slot = state.add_row(key, cython.address(row))
         wait -= 1
         if not wait:
             store.read(slot, out)

@@ -83,9 +83,9 @@ class Store:
     def count(self, slot: Py_ssize_t) -> int64_t:
         raise NotImplementedError
 
-    def count_at(self, slot: Py_ssize_t, time: int64_t) -> int64_t:
-        """The rows that a parcel of this time would join."""
-        return self.count(slot)
+    def inner_slot(self, slot: Py_ssize_t, time: int64_t) -> Py_ssize_t:
+        """The slot of the innermost store that a parcel of this time would join, or -1."""
+        return slot
 
     def bucket_count(self) -> Py_ssize_t:
         """The buckets that are kept for good."""

@@ -56,6 +56,7 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
             if not names or not all(isinstance(name, str) for name in names):
                 raise ValueError(f"names must be one or more strings, not {names!r:.80}")
             taken = {"count", *inner.view.members, *(["time"] if inner.bucket_start else [])}
+            taken |= {"model"} if inner.axes.compares and not inner.axes.is_pair else set()
             for name in names:
                 if name in taken or name.partition(".")[0] in inner.view.members:
                     raise ValueError(f"{name!r} cannot name a key: the table has such a column")
@@ -179,7 +180,7 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
             name: column
             for name, column in snapshot.columns().items()
             if column.dtype.kind == "f" and members[name.partition(".")[0]].better is not None
-            if "difference" not in name.split(".")[1:]
+            if {"difference", "gap", "skill"}.isdisjoint(name.split(".")[1:])
         }
         by = next(iter(scores), None) if by is None else by
         if by not in scores:

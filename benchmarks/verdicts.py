@@ -1,0 +1,220 @@
+"""How often verdicts are wrong when they are watched, grouped or clustered, by seeded simulation.
+
+    python -m benchmarks.verdicts [--runs 1000] [--only LABEL]
+
+The rows are those of `benchmarks.coverage`. Each figure is for MAE, RMSE and R².
+"""
+
+import argparse
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+import runscore as rs
+from benchmarks.coverage import (
+    BIAS,
+    DAYS,
+    Case,
+    autocorrelated,
+    daily_shocks,
+    generator,
+    heavy_tailed,
+    independent,
+)
+
+RUNS, ROWS, LOOKS = 1000, 30_000, 250
+SUITE = rs.Suite(rs.MAE(), rs.RMSE(), rs.R2())
+TEN = [f"m{i}" for i in range(10)]
+
+
+def each(read, results):
+    return [read(result) for result in results.values()]
+
+
+def scaled(rng, rows, scales, noise=independent):
+    """Targets, and a model for each scale of the errors."""
+    y, *models = Case(rows, noise).draw(rng, len(scales))
+    return y, *(y + (p - y) * scale for p, scale in zip(models, scales, strict=True))
+
+
+def false_winner(rng, noise=independent, rows=ROWS, every=ROWS // LOOKS):
+    y, a, b = scaled(rng, rows, [1, 1], noise)
+    looks = rs.trace(rs.Compare(SUITE), y, a, every, y_pred_b=b)
+    return each(lambda found: any(found.better), looks)
+
+
+def best_is_dropped(rng, scales, rows=ROWS):
+    y, *models = scaled(rng, rows, scales)
+    looks = rs.trace(rs.Leaderboard(SUITE, TEN), y, np.stack(models).T, ROWS // LOOKS)
+    best = {model for model, scale in zip(TEN, scales, strict=True) if scale == min(scales)}
+    return each(lambda found: not all(map(best.issubset, set(found.contenders))), looks)
+
+
+def rows_for_one_look(scale=0.9):
+    """What a paired z-test of the absolute or squared errors needs for 80% power."""
+    y, a, b = scaled(generator("power"), 4_000_000, [1, scale])
+    gaps = [abs(y - a) ** power - abs(y - b) ** power for power in (1, 2, 2)]
+    return [((stats.norm.ppf(0.975) + stats.norm.ppf(0.8)) * d.std() / d.mean()) ** 2 for d in gaps]
+
+
+def stop(rng, rows=5000, every=10):
+    y, a, b = scaled(rng, rows, [1, 0.9])
+    looks = rs.trace(rs.Compare(SUITE), y, a, every, y_pred_b=b)
+    return each(lambda found: every * (1 + np.append(found.better == "b", True).argmax()), looks)
+
+
+def shocked_total(rng, how, order="time", stores=100):
+    """Whether the total's interval holds the truth, where all stores share each day's shock."""
+    case, suite = Case(stores * DAYS, daily_shocks), rs.WithInterval(rs.Suite(SUITE, rs.MBE()))
+    store, day = np.divmod(np.arange(case.rows), DAYS)
+    rows = {"time": np.argsort(day, kind="stable"), "store": np.arange(case.rows)}.get(order)
+    rows = rng.permutation(case.rows) if rows is None else rows
+    y, p, store, day = (column[rows] for column in (*case.draw(rng), store, day))
+    t = np.datetime64("2026-01-01") + rng.integers(365) + day
+    if how in ("plain", "total()"):
+        total = rs.GroupBy(suite) if how == "total()" else suite
+        total.update(y, p, **({"key": store} if how == "total()" else {}))
+        total = total.total() if how == "total()" else total
+    else:
+        total = rs.GroupBy(rs.Timeline(suite, "day"))
+        total.update(y, p, key=store, t=t)
+        total = (total.pooled() if how == "pooled().total()" else total.total()).total()
+    return [low <= TRUTH[name] <= high for name, (_, low, high) in total.result().items()]
+
+
+TRUTH = Case(0).truth()
+
+
+def grouping_changes_bounds(rng, cities=40, rows=20_000):
+    city = rng.integers(cities, size=rows)
+    y, a, b = scaled(rng, rows, [1, 0.97])
+    a, b = (y + (p - y) * (1 + city / 4) for p in (a, b))
+    groups = rs.GroupBy(rs.Compare(SUITE, looks="one"))
+    groups.update(y, a, b, key=city)
+    plain, total = groups.metric(y, a, b), groups.total().result()
+    return [not np.allclose(plain[name].difference, total[name].difference) for name in plain]
+
+
+def crossed_winner(rng, series=200, origins=12):
+    """Each model has an effect of each series and of each origin."""
+    block = np.divmod(np.arange(series * origins), origins)
+
+    def noise(rng, rows):
+        effects = rng.normal(size=series)[block[0]] + rng.normal(size=origins)[block[1]]
+        return (effects + rng.normal(size=rows)) / math.sqrt(3)
+
+    found = rs.Compare(SUITE, looks="one")(*Case(series * origins, noise).draw(rng, 2), block=block)
+    return each(lambda comparison: comparison.better is not None, found)
+
+
+def few_names(rng, names, rows=1000):
+    block = np.arange(rows) % names
+
+    def noise(rng, rows):
+        return math.sqrt(0.2) * rng.normal(size=names)[block] + math.sqrt(0.8) * rng.normal(
+            size=rows
+        )
+
+    weeks = np.datetime64("2026-01-01") + rng.integers(3650) + 7 * block
+    found = rs.WithInterval(SUITE)(*Case(rows, noise).draw(rng), block=weeks)
+    return [low <= TRUTH[name] <= high for name, (_, low, high) in found.items()]
+
+
+def quantiles(rng, rows, noise=independent):
+    levels = [0.5, 0.9, 0.99]
+    suite = rs.Suite(**{f"q{i}": rs.ErrorQuantile(q) for i, q in enumerate(levels)})
+    found = rs.WithInterval(suite)(*Case(rows, noise).draw(rng)).values()
+    truths = stats.foldnorm.ppf(levels, BIAS)
+    return [low <= truth <= high for truth, (_, low, high) in zip(truths, found, strict=True)]
+
+
+class Trial(NamedTuple):
+    run: Callable
+    least: float = 0
+    most: float = 1
+
+
+NOISES = {"independent": independent, "t₃": heavy_tailed, "autocorrelated": autocorrelated}
+TRIALS = {
+    **{
+        f"false winner in 250 looks, {name} errors": Trial(
+            partial(false_winner, noise=noise), most=0.06
+        )
+        for name, noise in NOISES.items()
+    },
+    "false winner, read every 25 of 5,000 rows": Trial(
+        partial(false_winner, rows=5000, every=25), most=0.05
+    ),
+    "false winner, read at each of 1,000 rows": Trial(
+        partial(false_winner, rows=1000, every=1), most=0.05
+    ),
+    **{
+        f"a best of ten models is dropped, {name}": Trial(
+            partial(best_is_dropped, scales=scales), most=0.06
+        )
+        for name, scales in {
+            "one best by 1%": [0.99] + [1] * 9,
+            "three tied": [1] * 3 + [1.02] * 7,
+            "all tied": [1] * 10,
+        }.items()
+    },
+    **{
+        f"daily shocks covered (and MBE), {how}, by {order}": Trial(
+            partial(shocked_total, how=how, order=order), 0.9
+        )
+        for how, order in [
+            ("plain", "time"),
+            ("total()", "time"),
+            ("pooled().total()", "time"),
+            ("pooled().total()", "store"),
+            ("total().total()", "chance"),
+        ]
+    },
+    "grouping by 40 cities changes the bounds": Trial(grouping_changes_bounds, most=0),
+    "false winner, block=(series, origin)": Trial(crossed_winner, most=0.07),
+    **{
+        f"covered, block= with {n} names": Trial(partial(few_names, names=n), 0.9)
+        for n in (3, 4, 5)
+    },
+    "quantiles 0.5, 0.9, 0.99 covered, 1,000 rows": Trial(partial(quantiles, rows=1000), 0.93),
+    "quantiles 0.5, 0.9, 0.99 covered, 30,000 rows, autocorrelated": Trial(
+        partial(quantiles, rows=30_000, noise=autocorrelated), 0.93
+    ),
+}
+
+
+def shares(label, runs=RUNS):
+    rng = generator(label)
+    return np.mean([TRIALS[label].run(rng) for _ in range(runs)], axis=0)
+
+
+def relative_stops(runs=RUNS):
+    """The median row at which a model that is 10% better wins, over the rows for one look."""
+    rng = generator("stop")
+    return np.median([stop(rng) for _ in range(runs)], axis=0) / rows_for_one_look()
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.verdicts")
+    parser.add_argument("--runs", type=int, default=RUNS)
+    parser.add_argument("--only", default="", help="run only the rows whose text holds this")
+    options = parser.parse_args()
+    print("| Case | MAE, RMSE, R² | Target |\n|---|---|---|")
+    for label, (_, least, most) in TRIALS.items():
+        if options.only in label:
+            found = shares(label, options.runs)
+            target = f"at least {least:.0%}" if least else f"at most {most:.0%}"
+            target += " **missed**" * (not least <= found.min() <= found.max() <= most)
+            print(f"| {label} | {', '.join(f'{x:.1%}' for x in found)} | {target} |", flush=True)
+    if options.only in (label := "median stop, one model 10% better"):
+        found = relative_stops(options.runs)
+        target = "at most 1.5×" + " **missed**" * bool(found.max() > 1.5)
+        print(f"| {label} | {', '.join(f'{x:.2f}×' for x in found)} | {target} |")
+
+
+if __name__ == "__main__":
+    main()
