@@ -22,6 +22,7 @@ from runscore.inference.intervals import WithInterval as WithInterval
 from runscore.inference.leaderboard import Leaderboard as Leaderboard
 from runscore.inference.leaderboard import Ranking as Ranking
 from runscore.metrics.catalogue import *  # noqa: F403
+from runscore.metrics.forecasts import *  # noqa: F403
 from runscore.metrics.metric import Metric as Metric
 from runscore.metrics.suite import Suite as Suite
 from runscore.storage import dumps as dumps

@@ -35,7 +35,8 @@ HUGE_PAGES = [
 NO_HUGE_PAGES = ["-Dask_for_huge_pages=(void)"]
 
 HOTTEST = [
-    f"runscore.kernels.{name}" for name in ("loops", "elementary", "deviance", "sketch", "tallies")
+    f"runscore.kernels.{name}"
+    for name in ("loops", "elementary", "deviance", "reductions", "sketch", "tallies")
 ]
 WIDE_FLAGS = {
     "avx2": (["-mavx2"], ["/arch:AVX2"]),

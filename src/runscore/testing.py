@@ -29,6 +29,7 @@ __all__ = ["check"]
 Columns = dict[str, NDArray[Any]]
 _ROWS = 80
 _FEWEST_ROWS = 10
+_MEMBERS = 5
 
 
 def check(
@@ -63,15 +64,19 @@ def check(
 
 def _draw_rows(metric: Accumulator[Any], rng: np.random.Generator) -> Columns:
     """Rows of either sign, of several sizes, and whole numbers, that every member takes."""
-    names, n = metric.blueprint.schema.inputs, 12 * _ROWS
-    columns = rng.normal(1, 2, (len(names), n)) * rng.choice([0.1, 1, 10], n)
-    columns[:, ::4] = columns[:, ::4].round()
-    columns = columns[:, _valid(metric, dict(zip(names, columns, strict=True)))][:, :_ROWS]
-    if columns.shape[1] < _FEWEST_ROWS:
+    schema = metric.blueprint.schema
+    n = 12 * _ROWS * min(len(schema.inputs) - 1, 8)
+    sizes, rows = rng.choice([0.1, 1, 10], n), {}
+    for name in schema.inputs:
+        vector = [schema.widths[name] or _MEMBERS] if name in schema.widths else []
+        rows[name] = (rng.normal(1, 2, (*vector, n)) * sizes).T
+        rows[name][::4] = rows[name][::4].round()
+    is_valid = _valid(metric, rows)
+    if is_valid.sum() < _FEWEST_ROWS:
         raise ValueError(
-            f"{metric.blueprint.spec} takes too few random rows: pass {_listed(names)}"
+            f"{metric.blueprint.spec} takes too few random rows: pass {_listed(schema.inputs)}"
         )
-    return dict(zip(names, columns, strict=True))
+    return {name: column[is_valid][:_ROWS] for name, column in rows.items()}
 
 
 def _listed(names: tuple[str, ...]) -> str:
@@ -83,13 +88,18 @@ def _valid(metric: Accumulator[Any], rows: Columns) -> NDArray[np.bool_]:
     members = {f"m{i}": member for i, member in enumerate(metric.members.values())}
     groups: Any = GroupBy(Suite(**members, on_invalid="skip"))
     places = np.arange(rows["y_true"].size)  # a skipped row makes no group
-    groups.update(**{name: column.ravel() for name, column in rows.items()}, key=places)
+    axes = rows["y_true"].ndim
+    flat = {name: column.reshape(-1, *column.shape[axes:]) for name, column in rows.items()}
+    groups.update(**flat, key=places)
     return np.isin(places, list(groups)).reshape(rows["y_true"].shape)
 
 
 def _arguments(metric: Accumulator[Any], rows: Columns, rng: np.random.Generator) -> Columns:
     """Everything that `update` takes, with a value for each row."""
-    schema, (shape, *others) = metric.blueprint.schema, {each.shape for each in rows.values()}
+    schema = metric.blueprint.schema
+    shape, *others = {
+        each.shape[: each.ndim - (name in schema.widths)] for name, each in rows.items()
+    }
     if others or set(rows) != set(schema.inputs) or not shape or shape[0] < _FEWEST_ROWS:
         raise ValueError(
             f"{_listed(schema.inputs)} must have one shape, of {_FEWEST_ROWS} rows or more"
@@ -115,12 +125,12 @@ def _arguments(metric: Accumulator[Any], rows: Columns, rng: np.random.Generator
 
 def _rival(metric: Accumulator[Any], rows: Columns, share: float) -> Columns:
     """Another model: a share of the way to the target, where that is in the domain."""
-    nearer = rows | {
-        name: share * rows["y_true"] + (1 - share) * rows[name]
+    nearer = rows | {  # transposed, a row's value broadcasts over its vectors
+        name: (share * rows["y_true"].T + (1 - share) * rows[name].T).T
         for name in rows.keys() & MODEL_INPUTS
     }
     is_valid = _valid(metric, nearer)
-    return {name: np.where(is_valid, nearer[name], rows[name]) for name in rows}
+    return {name: np.where(is_valid.T, nearer[name].T, rows[name].T).T for name in rows}
 
 
 @dataclass

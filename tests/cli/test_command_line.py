@@ -26,6 +26,7 @@ from runscore.cli.main import main
 from runscore.cli.metrics import parse_metrics
 from runscore.cli.output import as_table
 from runscore.metrics.catalogue import CATALOGUE
+from runscore.metrics.forecasts import FORECASTS
 
 COMMAND = [sys.executable, "-c", "from runscore.cli.main import main; main()"]
 HEADER = "t,region,store,y_true,y_pred,new\n"
@@ -106,7 +107,7 @@ def test_intervals_and_comparison():
 def test_several_outputs():
     line = "score - --metrics mae --y-true a --y-true b --y-pred pa --y-pred pb"
     total = document(line, input="a,b,pa,pb\n1,51,1,48\n")["total"]
-    assert total == {"count": 1, "mae.0": 0, "mae.1": 3}
+    assert total == {"count": 1, "mae.a": 0, "mae.b": 3}
 
 
 def test_lists_of_metrics_add_up():
@@ -365,12 +366,14 @@ def test_help_imports_nothing_heavy():
 
 def test_every_listed_metric_can_be_asked_for():
     listed = document("metrics")
-    assert len(listed) == len(CATALOGUE)
+    kinds = [*CATALOGUE.values(), *FORECASTS.values(), rs.R2]
+    assert len(listed) == len(kinds)
     assert all(listed.values())
     assert all(usage in run("metrics").stdout for usage in listed)
     asked = [re.sub(r"[][]", "", usage.replace("N_FEATURES", "2")) for usage in listed]
-    suite = parse_metrics(re.sub(r":[A-Z_]+(?=[:,]|$)", ":0.5", ",".join(asked)))
-    assert list(map(type, suite.members.values())) == list(CATALOGUE.values())
+    suite = parse_metrics(re.sub(r":[A-Z_.]+(?=[:,]|$)", ":0.5", ",".join(asked)))
+    assert list(map(type, suite.members.values())) == kinds
+    assert list(suite.members)[-1] == "nse"
 
 
 def test_the_syntax_of_metrics():
@@ -443,3 +446,18 @@ def test_the_manual():
         env=os.environ | {"PATH": path},
     )
     assert shell.stdout.split() == printed.split()
+
+
+def test_a_mean_over_groups_is_what_is_shown_and_gated():
+    score = "score all.csv --metrics mae --mean-over store"
+    assert document(score)["total"] == {"count": 4, "mae": 5.5 / 3}
+    run(f"{score} --require mae<1.9 --by region --time t --every month --save s.json")
+    run("show s.json --require mae<1.9", 3)
+    regions = document("show s.json --mean-over store --by region --every year")
+    assert [row["mae"] for row in regions["groups"]] == [2.75, 0]
+    for gate in "--require", "--by region --require-each":
+        run(f"{score} --baseline s.json {gate} mae==baseline")
+    both = document(f"{score} --y-pred y_pred --y-pred new")["total"]
+    assert (both["mae.a"], both["mae.b"]) == (5.5 / 3, 0.5)
+    assert "a key of that name" in run("show s.json --mean-over city", 1).stderr
+    assert "pools the rows" in run(f"{score} --report r.html", 2).stderr

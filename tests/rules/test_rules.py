@@ -92,7 +92,7 @@ def test_failures_say_what_was_found():
 def test_an_unknown_name_lists_the_known():
     for accumulator in rs.MAE(), rs.GroupBy(rs.MAE()):
         for each in False, True:
-            with pytest.raises(ValueError, match=r"no 'rmse'.* count, mae, skipped$"):
+            with pytest.raises(ValueError, match=r"no 'rmse'.* count, mae, skipped, unpredicted$"):
                 rs.check(accumulator, "rmse<3", each=each)
 
 

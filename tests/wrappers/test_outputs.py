@@ -97,3 +97,31 @@ def test_the_first_row_settles_the_number_of_outputs_until_a_reset():
     outputs.reset()
     outputs.update([1, 2, 3], [0, 0, 0])
     assert outputs.result().tolist() == [1, 2, 3]
+
+
+def test_an_average_with_weights():
+    weighted = rs.PerOutput(rs.R2(), np.array([1, 0, 3]))
+    expected = r2_score(Y, P, sample_weight=W, multioutput=[1, 0, 3])
+    constant = Y * [1, 0, 1]  # an output of weight 0 may be undefined
+    assert weighted(constant, P, w=W) == pytest.approx(expected, rel=1e-14)
+    value, low, high = rs.WithInterval(rs.loads(rs.dumps(weighted)))(Y, P, w=W)
+    assert low < value == pytest.approx(expected, rel=1e-14) != high
+    with pytest.raises(ValueError, match="has 3 outputs, but y_true has 2"):
+        weighted(Y[:, :2], P[:, :2])
+    for bad in [], [0, 0], [1, -1], [1, math.inf], ["a"]:
+        with pytest.raises(ValueError, match="weight for each output"):
+            rs.PerOutput(rs.R2(), bad)
+
+
+def test_outputs_with_names():
+    named = rs.GroupBy(rs.PerOutput(rs.MAE(), names=["high", "low"]))
+    named.update([[1, 5], [2, 3]], [[0, 0], [0, 0]], key=["a", "b"])
+    assert list(named.to_frame()) == ["key", "count", "mae.high", "mae.low"]
+    assert list(named.worst(1, "mae.low")) == ["a"]
+    assert not rs.check(named, ["mae.high==1.5", "mae.1==4"])
+    assert named.merge(rs.GroupBy(rs.PerOutput(rs.MAE()))).count == 2
+    with pytest.raises(ValueError, match="cannot merge the outputs"):
+        named.merge(rs.GroupBy(rs.PerOutput(rs.MAE(), names=["low", "high"])))
+    for bad in ["a", "a"], ["a", "low.a"], [1]:
+        with pytest.raises(ValueError, match="names must be"):
+            rs.PerOutput(rs.MAE(), names=bad)

@@ -20,14 +20,22 @@ from runscore.cli.streams import flush_output
 from runscore.core.accumulator import Accumulator
 from runscore.rules.checking import Failure, check
 from runscore.rules.syntax import Rule
+from runscore.rules.tables import Results
 from runscore.storage import save
 from runscore.support.text import printable
+from runscore.wrappers.means import Means
 
 _OPTIONS = [
     click.option("--json", "as_json", is_flag=True, help="Print JSON."),
     click.option("--csv", "as_csv", is_flag=True, help="Print CSV."),
     click.option("--save", type=FILE, metavar="STATE", help="Write the state, to merge or show."),
     click.option("--report", type=FILE, metavar="HTML", help="Write a page with charts."),
+    click.option(
+        "--mean-over",
+        metavar="COL",
+        multiple=True,
+        help="Give the mean of the results for each value of this column, such as a series' id.",
+    ),
     click.option(
         "--require",
         type=RULE,
@@ -59,6 +67,7 @@ class Delivery:
     as_csv: bool
     save: Path | None
     report: Path | None
+    mean_over: tuple[str, ...]
     require: tuple[Rule, ...]
     require_each: tuple[Rule, ...]
     min_count: int
@@ -69,6 +78,8 @@ class Delivery:
             raise click.UsageError("give --json or --csv, not both")
         if self.min_count and not self.require_each:
             raise click.UsageError("--min-count needs --require-each; or try --require 'count>=N'")
+        if self.mean_over and self.report:
+            raise click.UsageError("--report pools the rows, so it cannot show --mean-over")
         if self.baseline:
             refuse_overwriting([self.baseline], self.report)
         if self.save and self.report and self.save.resolve() == self.report.resolve():
@@ -79,17 +90,25 @@ class Delivery:
 
     def rehearse(self, template: Accumulator) -> None:
         """Refuse now what would otherwise be refused only after a long read."""
-        self._failures(template.fresh())
+        self._failures(self._results_of(template.fresh()))
         if self.report:
             from runscore.reporting.page import require_libraries
 
             require_libraries()
 
+    def keys_for(self, by: tuple[str, ...]) -> tuple[str, ...]:
+        """The parts of the keys that the groups need, to give these results `by` some."""
+        return (*by, *(name for name in dict.fromkeys(self.mean_over) if name not in by))
+
+    def _results_of(self, state: State) -> Results:
+        accumulator = results_of(state)
+        return Means(accumulator, self.mean_over) if self.mean_over else accumulator
+
     @cached_property
     def _reference(self) -> Accumulator | None:
         return load_baseline(self.baseline, self.require + self.require_each)
 
-    def _failures(self, accumulator: Accumulator) -> list[Failure]:
+    def _failures(self, accumulator: Results) -> list[Failure]:
         test, failures = partial(check, accumulator, baseline=self._reference), []
         try:
             if self.require:
@@ -112,7 +131,7 @@ class Delivery:
             raise
 
     def _present(self, state: State) -> None:
-        accumulator = results_of(state)
+        accumulator = self._results_of(state)
         failures = self._failures(accumulator)
         if self.report:
             from runscore.reporting.page import report

@@ -10,11 +10,13 @@ from typing import Any
 import click
 
 from runscore.core.settings import KINDS
-from runscore.metrics.catalogue import CATALOGUE
+from runscore.metrics.catalogue import CATALOGUE, R2
+from runscore.metrics.forecasts import FORECASTS
 from runscore.metrics.metric import Metric, default_key
 from runscore.metrics.suite import Suite
 
 _ITEM = re.compile(r"(?:(?P<key>[^:=]+)=)?(?P<name>[^:]*)(?::(?P<settings>.*))?", re.DOTALL)
+_OTHER_NAMES = {"nse": (R2, "The Nash–Sutcliffe efficiency, which is R² by another name.")}
 
 
 def _kinds() -> dict[str, type[Metric]]:
@@ -22,8 +24,8 @@ def _kinds() -> dict[str, type[Metric]]:
     context = click.get_current_context(silent=True)
     modules = context.find_root().params.get("modules", ()) if context else ()
     own = [k for k in KINDS.values() if issubclass(k, Metric) and k.__module__ in modules]
-    public = [kind for kind in [*CATALOGUE.values(), *own] if not kind.__name__.startswith("_")]
-    return {default_key(kind): kind for kind in public}
+    kinds = [*CATALOGUE.values(), *FORECASTS.values(), *own]
+    return {default_key(kind): kind for kind in kinds if not kind.__name__.startswith("_")}
 
 
 def parse_metrics(text: str) -> Suite:
@@ -56,16 +58,26 @@ def _parse_item(item: str) -> tuple[str | None, list[str], Metric]:
     by_name = {name: _value(value) for name, _, value in pairs if name}
     if len(by_place) + len(by_name) < len(settings):
         raise ValueError(f"{item!r:.80} gives a setting twice")
+    if by_place and _takes_levels(kind):
+        by_place = [by_place]
+    name = parts["name"].lower()
     try:
-        return parts["key"], settings, kind(*by_place, **by_name)
+        key = parts["key"] or (name if name in _OTHER_NAMES else None)
+        return key, settings, kind(*by_place, **by_name)
     except TypeError as error:
         raise ValueError(f"{error}; write {usage(kind)}") from None
+
+
+def _takes_levels(kind: type[Metric]) -> bool:
+    return next(iter(inspect.signature(kind).parameters)) == "levels"
 
 
 def _kind_called(name: str) -> type[Metric]:
     for key, kind in _kinds().items():
         if name.lower() in (key, kind.__name__.lower()):
             return kind
+    if name.lower() in _OTHER_NAMES:
+        return _OTHER_NAMES[name.lower()][0]
     near = get_close_matches(name[:80].lower(), _kinds())
     advice = f"did you mean {' or '.join(near)}?" if near else "`runscore metrics` lists them"
     raise ValueError(f"there is no metric {name!r:.80}: {advice}")
@@ -87,7 +99,7 @@ def usage(kind: type[Metric]) -> str:
         for name, each in inspect.signature(kind).parameters.items()
         if name != "on_invalid"
     ]
-    return default_key(kind) + "".join(settings)
+    return default_key(kind) + "".join(settings).replace(":LEVELS", ":LEVEL...")
 
 
 @click.command()
@@ -95,13 +107,14 @@ def usage(kind: type[Metric]) -> str:
 def metrics(as_json: bool) -> None:
     """List the metrics that --metrics takes.
 
-    Settings follow the name, by place or by name: pinball:0.9, mape:zeros=skip.
+    Settings follow the name, by place or by name: pinball:0.9, mape:zeros=skip, wql:0.1:0.5:0.9.
     KEY= before a metric names its result: p99=error_quantile:0.99.
     """
     summaries = {
         usage(kind): " ".join((kind.__doc__ or "").partition("\n\n")[0].split())
         for kind in _kinds().values()
     }
+    summaries |= {name: summary for name, (_, summary) in _OTHER_NAMES.items()}
     if as_json:
         click.echo(json.dumps(summaries))
         return

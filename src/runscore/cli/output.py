@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import click
 import numpy as np
 
-from runscore.core.accumulator import Accumulator
 from runscore.inference.results import Estimate
 from runscore.inference.views import ComparisonView
-from runscore.rules.tables import overall
+from runscore.rules.tables import Results, overall
 from runscore.support.text import inert, printable
+from runscore.wrappers.means import snapshot_of
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -29,7 +29,7 @@ MOST_TABLE_ROWS = 200
 _PARTS = re.compile(r"([^.]*)(.*?)(\.\d+)?", re.DOTALL)  # of a column: metric, field and output
 
 
-def print_results(accumulator: Accumulator, format: Format = None) -> None:
+def print_results(accumulator: Results, format: Format = None) -> None:
     """By default a table on a terminal, and tab-separated text in a pipe."""
     if format == "json":
         click.echo(json.dumps(as_document(accumulator), allow_nan=False))
@@ -42,13 +42,15 @@ def print_results(accumulator: Accumulator, format: Format = None) -> None:
         console.print(as_table(accumulator, console.width))
 
 
-def as_document(accumulator: Accumulator) -> dict[str, Any]:
+def as_document(accumulator: Results) -> dict[str, Any]:
     """Strict JSON's types: an undefined value is None, and an infinite one "inf" or "-inf".
 
     `total` has the results for all the rows, and `groups` those of each group and bucket. A
     leaderboard has a record for each model in both. `models` names the sides of a comparison.
     """
     document: dict[str, Any] = {"count": accumulator.count, "skipped": accumulator.skipped}
+    if accumulator.unpredicted:
+        document["unpredicted"] = accumulator.unpredicted
     schema, total, columns = (
         accumulator.blueprint.schema,
         _total(accumulator),
@@ -58,16 +60,16 @@ def as_document(accumulator: Accumulator) -> dict[str, Any]:
         document["models"] = sides
     totals = columns if total is accumulator else {} if total is None else _columns(total)
     if totals:
-        records = _records(totals)
+        records = _records(_titled(accumulator, totals))
         document["total"] = records if schema.compares and not schema.is_pair else records[0]
     if total is not accumulator:
-        document["groups"] = _records(columns)
+        document["groups"] = _records(_titled(accumulator, columns))
     if note := _missing_verdicts(accumulator, columns, totals):
         document["note"] = note
     return document
 
 
-def as_table(accumulator: Accumulator, width: int = 80, most_rows: int = MOST_TABLE_ROWS) -> Table:
+def as_table(accumulator: Results, width: int = 80, most_rows: int = MOST_TABLE_ROWS) -> Table:
     """Metrics go across where they fit the width, and down where they do not."""
     columns, total = _columns(accumulator), _total(accumulator)
     groups, names = len(columns["count"]), list(columns)
@@ -85,6 +87,7 @@ def as_table(accumulator: Accumulator, width: int = 80, most_rows: int = MOST_TA
         names, headings = list(rows[0]) if rows else names, {}
     notes = [f"{accumulator.count:,} rows"]
     notes += [f"{accumulator.skipped:,} skipped"] * bool(accumulator.skipped)
+    notes += [f"{accumulator.unpredicted:,} unpredicted"] * bool(accumulator.unpredicted)
     what = "results" if "model" in labels and accumulator.blueprint.schema.compares else "groups"
     notes += [f"{most_rows:,} of {groups:,} {what} shown"] * (groups > most_rows)
     notes += filter(None, [_missing_verdicts(accumulator, columns, totals)])
@@ -92,7 +95,7 @@ def as_table(accumulator: Accumulator, width: int = 80, most_rows: int = MOST_TA
     return _draw(titles, rows, {*labels, "metric "}, ", ".join(notes))
 
 
-def _shown_rows(accumulator: Accumulator, columns: Columns, most: int) -> list[dict[str, str]]:
+def _shown_rows(accumulator: Results, columns: Columns, most: int) -> list[dict[str, str]]:
     """Cells for the eye. A verdict names its model, or says that it could not be reached."""
     view: Any = accumulator.blueprint.view
     shown = {name: list(map(_shown, values[:most])) for name, values in columns.items()}
@@ -125,7 +128,7 @@ def _lacks_rows(view: Any, metric: str, values: list[float], lows: list[float]) 
     return view.lacks_rows(metric, Estimate(*np.array([values, lows, lows], float)))
 
 
-def _missing_verdicts(accumulator: Accumulator, *tables: Columns) -> str | None:
+def _missing_verdicts(accumulator: Results, *tables: Columns) -> str | None:
     """Says so if some bounds are missing for want of rows, which is not a tie."""
     blueprint = accumulator.blueprint
     for columns in tables if blueprint.schema.has_blocks else ():
@@ -139,18 +142,21 @@ def _missing_verdicts(accumulator: Accumulator, *tables: Columns) -> str | None:
     return None
 
 
-def _sides(accumulator: Accumulator) -> dict[str, str]:
+def _sides(accumulator: Results) -> dict[str, str]:
     """The model on each side of a comparison, if they have names."""
     view = accumulator.blueprint.view
     is_named = isinstance(view, ComparisonView) and view.is_named
     return dict(zip("ab", accumulator.blueprint.schema.models, strict=True)) if is_named else {}
 
 
-def _headings(accumulator: Accumulator, results: list[str]) -> dict[str, str]:
+def _headings(accumulator: Results, results: list[str]) -> dict[str, str]:
     """Each column's heading, in which the sides of a comparison go by their models' names."""
     sides = {f".{side}": f".{model}" for side, model in _sides(accumulator).items()}
     parts = [_PARTS.fullmatch(name).groups("") for name in results]  # type: ignore[union-attr]
-    return {m + part + output: m + sides.get(part, part) + output for m, part, output in parts}
+    titled = accumulator.blueprint.schema.titled
+    return {
+        m + part + output: titled(m + sides.get(part, part) + output) for m, part, output in parts
+    }
 
 
 def _by_metric(
@@ -190,15 +196,15 @@ def _draw(
     return table
 
 
-def _total(accumulator: Accumulator) -> Accumulator | None:
+def _total(accumulator: Results) -> Any:
     """All the rows in one result, where that has a meaning."""
     blueprint = accumulator.blueprint
     return None if blueprint.schema.grouped and blueprint.ordered else overall(accumulator)
 
 
-def _columns(accumulator: Accumulator) -> Columns:
+def _columns(accumulator: Results) -> Columns:
     """`to_columns` in Python's own types, with times in the timeline's zone."""
-    columns, bucket_start = accumulator.to_columns(), accumulator.blueprint.bucket_start
+    columns, bucket_start = snapshot_of(accumulator).table(), accumulator.blueprint.bucket_start
     if bucket_start is None:
         return {name: column.tolist() for name, column in columns.items()}
     labels = columns["time"].astype("int64").tolist()
@@ -207,14 +213,20 @@ def _columns(accumulator: Accumulator) -> Columns:
     return plain | {"time": [starts[label] for label in labels]}
 
 
+def _titled(accumulator: Results, columns: Columns) -> Columns:
+    """With the outputs' names for their numbers."""
+    titles = {name: accumulator.blueprint.schema.titled(name) for name in _results(columns)}
+    return {titles.get(name, name): values for name, values in columns.items()}
+
+
 def _records(columns: Columns) -> list[dict[str, Any]]:
     rows = zip(*(map(_strict, values) for values in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def _write_delimited(accumulator: Accumulator, delimiter: str) -> None:
+def _write_delimited(accumulator: Results, delimiter: str) -> None:
     columns = _columns(accumulator)
-    note = _missing_verdicts(accumulator, columns)
+    note, columns = _missing_verdicts(accumulator, columns), _titled(accumulator, columns)
     for side, model in _sides(accumulator).items():
         columns[f"model.{side}"] = [model] * len(columns["count"])
     writer = csv.writer(sys.stdout, delimiter=delimiter, lineterminator="\n")
@@ -222,6 +234,8 @@ def _write_delimited(accumulator: Accumulator, delimiter: str) -> None:
     writer.writerows(zip(*map(_cells, columns.values()), strict=True))
     if accumulator.skipped:
         click.echo(f"invalid rows skipped: {accumulator.skipped}", err=True)
+    if accumulator.unpredicted:
+        click.echo(f"labels without a prediction: {accumulator.unpredicted}", err=True)
     if note:
         click.echo(note, err=True)
 

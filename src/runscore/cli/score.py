@@ -15,14 +15,13 @@ from runscore.cli.notation import with_notation
 from runscore.core.accumulator import Accumulator
 from runscore.inference.intervals import WithInterval
 from runscore.metrics.suite import Suite
-from runscore.sources.columns import Columns
-from runscore.sources.job import Job
 from runscore.sources.models import comparing
 from runscore.sources.notation import Notation
 from runscore.sources.paths import list_files
-from runscore.support.extras import require_extra
+from runscore.sources.running import Sources
+from runscore.sources.streams import STANDARD_INPUT
 from runscore.wrappers.groups import GroupBy
-from runscore.wrappers.outputs import PerOutput
+from runscore.wrappers.outputs import PerOutput, naming_outputs
 from runscore.wrappers.timeline import Every, Timeline
 
 
@@ -46,7 +45,8 @@ from runscore.wrappers.timeline import Every, Timeline
     metavar="INPUT=COL",
     multiple=True,
     callback=options.inputs,
-    help="The column of a further input that a metric uses, such as price=unit_price. Repeatable.",
+    help="The column of a further input that a metric uses, such as lower={model}-lo-80 or "
+    "quantiles=q10,q50,q90. Repeatable.",
 )
 @options.column("--weight", help="The rows' weights.")
 @options.metrics
@@ -60,6 +60,18 @@ from runscore.wrappers.timeline import Every, Timeline
     multiple=True,
     help="For intervals: rows with equal values here move together, as those of one day.",
 )
+@click.option(
+    "--history",
+    metavar="FILE",
+    multiple=True,
+    help="Training rows, for the scales of mase, rmsse and the like. --time orders them.",
+)
+@options.column("--series", multiple=True, help="What tells the history's series apart.")
+@click.option(
+    "--season", type=click.IntRange(1), help="The naive forecast's lag, in rows. By default 1."
+)
+@click.option("--labels", metavar="FILE", multiple=True, help="The targets, if FILE lacks them.")
+@options.column("--on", multiple=True, help="The id that joins predictions and labels.")
 @options.skip_invalid
 @with_notation
 @with_delivery
@@ -76,6 +88,11 @@ def score(
     tz: str | None,
     interval: bool,
     block: tuple[str, ...],
+    history: tuple[str, ...],
+    series: tuple[str, ...],
+    season: int | None,
+    labels: tuple[str, ...],
+    on: tuple[str, ...],
     skip_invalid: bool,
     delivery: Delivery,
     **notation: Any,
@@ -90,21 +107,21 @@ def score(
         raise click.UsageError(
             "give --y-pred once for each --y-true, or several times for one to compare models"
         )
-    if (time is None) != (every is None) or (tz and not every):
+    if (every and not time) or (time and not (every or history)) or (tz and not every):
         raise click.UsageError("--time and --every go together, and --tz needs them")
     if block and not (interval or compares):
         raise click.UsageError("--block needs --interval, or several models to compare")
 
     template: Accumulator[Any] = Suite(suite, on_invalid="skip" if skip_invalid else "raise")
     if len(y_true) > 1:
-        template = PerOutput(template)
+        template = naming_outputs(PerOutput(template), y_true)
     if compares:
         template = comparing(template, y_pred)
     elif interval:
         template = WithInterval(template)
     if every:
         template = Timeline(template, every, tz or "UTC")
-    if by:
+    if by := delivery.keys_for(by):
         template = GroupBy(template, by)
     wanted = template.blueprint.schema.inputs
     if unknown := [name for name in inputs if name not in wanted or name.startswith("y_")]:
@@ -112,14 +129,23 @@ def score(
         raise click.UsageError(f"--column names {unknown[0]!r}, but these metrics use {others}")
     roles = {"y_true": y_true, "w": weight, "t": time, "key": by, "block": block}
     roles |= {"y_pred": y_pred} if "y_pred" in wanted or y_pred != ("y_pred",) else {}
+    for name in inputs.keys() & template.blueprint.schema.widths.keys():
+        inputs[name] = [column for listed in inputs[name] for column in listed.split(",")]
     delivery.rehearse(template)
 
-    score_files = require_extra("runscore.sources.files", "files").score_files
-    paths = list_files(files)
-    refuse_overwriting(paths, delivery.save, delivery.report)
-    columns = Columns.named(template.blueprint, **roles, **inputs)
+    paths, past, truth = (list_files(each) if each else None for each in (files, history, labels))
+    read = [file for each in (paths, past, truth) for file in each or ()]
+    if read.count(STANDARD_INPUT) > 1:
+        raise click.UsageError("standard input can be read only once")
+    refuse_overwriting(read, delivery.save, delivery.report)
+    try:
+        sources = Sources(paths, past, series or None, season, truth, on)
+    except TypeError as error:
+        raise click.UsageError(str(error)) from None
     with _progress_bar() as progress:
-        accumulator = score_files(paths, Job(template, columns, Notation(**notation)), progress)
+        accumulator = sources.score(
+            template, roles | inputs, Notation(**notation), compares, progress
+        )
     delivery.deliver(accumulator)
 
 

@@ -56,7 +56,7 @@ def _merge(files: list[str], by: tuple[str, ...], every: Every | None, delivery:
             raise ValueError(f"{file}: {error}") from None
     total = join_spellings(total)
     if by:
-        total = _regrouped(results_of(total), by)
+        total = _regrouped(results_of(total), delivery.keys_for(by))
     if every:
         total = _resampled(results_of(total), every)
     delivery.deliver(total)

@@ -160,6 +160,9 @@ class Accumulator(Engine, Generic[Result_co], metaclass=Declared):
     def _require_alike(self, other: Self) -> None:
         if difference := self._spec.difference(other.blueprint.spec):
             raise ValueError(f"cannot merge {other.blueprint.spec} into {self._spec}: {difference}")
+        own, theirs = (each.blueprint.schema.output_names for each in (self, other))
+        if own and theirs and own != theirs:
+            raise ValueError(f"cannot merge the outputs {theirs!r:.200} into {own!r:.200}")
 
     def copy(self) -> Self:
         """An accumulator with the same settings and rows, which shares nothing with this one."""
@@ -168,13 +171,18 @@ class Accumulator(Engine, Generic[Result_co], metaclass=Declared):
         return duplicate
 
     @property
+    def unpredicted(self) -> int:
+        """The number of labels for which `score(..., labels=)` found no prediction."""
+        return int(state_of(self).unpredicted)
+
+    @property
     def members(self) -> dict[str, Any]:
         """An empty copy of each metric inside, by the name that results and tables give it."""
         return {name: member.spec.blank() for name, member in self.blueprint.view.members.items()}
 
     def to_columns(self) -> dict[str, NDArray[Any]]:
         """The results as a tidy table: a NumPy array for each key, time, count and metric."""
-        return Snapshot.of(self).table()
+        return Snapshot.of(self).titled()
 
     def to_frame(self) -> pd.DataFrame:
         """`to_columns` as a pandas data frame, with times in the timeline's zone."""

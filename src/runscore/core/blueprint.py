@@ -56,7 +56,7 @@ class Blueprint:
     @cached_property
     def schema(self) -> Schema:
         skips = self.spec.get("on_invalid") == "skip"
-        return replace(self.axes, inputs=self.plan.inputs, skips=skips)
+        return replace(self.axes, inputs=self.plan.inputs, widths=self.plan.widths, skips=skips)
 
     @cached_property
     def _lowering(self) -> Lowering:
@@ -70,8 +70,11 @@ class Blueprint:
                 "a flat array is one row of outputs, and a batch has the shape (rows, outputs)"
             )
         if outputs not in self._kernels:
-            models = len(self.axes.models) or 1
-            self._kernels[outputs] = Kernel(self._lowering, models, outputs, self.view.is_averaged)
+            models, weights = len(self.axes.models) or 1, self.axes.output_weights
+            if outputs not in (0, expected := len(weights or self.axes.output_names) or outputs):
+                raise ValueError(f"{self.spec} has {expected} outputs, but y_true has {outputs}")
+            averaged = self.view.is_averaged
+            self._kernels[outputs] = Kernel(self._lowering, models, outputs, averaged, weights)
         return self._kernels[outputs]
 
     def reading_width(self, outputs: int) -> int:

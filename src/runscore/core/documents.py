@@ -28,6 +28,7 @@ _FIELDS = (
     "accumulator",
     "outputs",
     "skipped",
+    "unpredicted",
     "saves",
     "keys",
     "orders",
@@ -44,6 +45,7 @@ def describe(accumulator: Any) -> dict[str, Any]:
         "accumulator": _settings_of(accumulator.blueprint),
         "outputs": state.store.scratch.kernel.outputs,
         "skipped": state.skipped,
+        **({"unpredicted": state.unpredicted} if state.unpredicted else {}),
         "saves": sorted(state.saves or ()),
         "keys": keys if keys is None or _all_plain(keys) else list(map(encode, keys)),
         "orders": list(map(encode, state.orders)),
@@ -64,7 +66,7 @@ def restore(document: Any, own_kinds: Any = None) -> Any:
     require_format(document)
     kinds = KINDS | own_kinds if own_kinds else KINDS
     try:
-        fields = Fields(upgrade(document), *_FIELDS)
+        fields = Fields({"unpredicted": 0} | upgrade(document), *_FIELDS)
         accumulator = _blank(fields["accumulator"], kinds)
         blueprint, state = accumulator.blueprint, state_of(accumulator)
         schema = blueprint.schema
@@ -77,7 +79,7 @@ def restore(document: Any, own_kinds: Any = None) -> Any:
         raise StateError(f"the state is inconsistent: {error}") from None
     require(outputs or not accumulator.count, "there are rows, but no outputs")
     require(schema.grouped or not state.orders, "'orders' must be empty without groups")
-    state.skipped = fields.integer("skipped")
+    state.skipped, state.unpredicted = fields.integer("skipped"), fields.integer("unpredicted")
     return accumulator
 
 

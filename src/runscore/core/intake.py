@@ -9,11 +9,21 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, bint, double, p_int, pointer, void
+from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
 from cython.cimports import numpy as cnp
 from cython.cimports.cpython.object import PyObject
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
-from cython.cimports.runscore.core.intake import BLOCK, KEY, MOST_ARGUMENTS, TIME, VALUES, WEIGHT
+from cython.cimports.runscore.core.intake import (
+    BLOCK,
+    KEY,
+    MOST_ARGUMENTS,
+    MOST_QUICK_WIDTH,
+    REDUCED,
+    TIME,
+    VALUES,
+    WEIGHT,
+    WHOLE,
+)
 from cython.cimports.runscore.inputs.clock import Grid, quick_time
 from cython.cimports.runscore.inputs.numbering import KeyColumn
 from cython.cimports.runscore.inputs.quick import (
@@ -28,6 +38,14 @@ from cython.cimports.runscore.inputs.structs import Column
 from cython.cimports.runscore.kernels.batch import Batch, new_batch
 from cython.cimports.runscore.kernels.definitions import Parcel
 from cython.cimports.runscore.kernels.kernel import Kernel, new_scratch
+from cython.cimports.runscore.kernels.reductions import (
+    CRPS,
+    FAIR_CRPS,
+    QUANTILE_SCORE,
+    Reduction,
+    reduce_batch,
+    reduce_row,
+)
 from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.state import State, new_state
 from cython.cimports.runscore.support.memory import address, new_buffer
@@ -36,6 +54,7 @@ from runscore.inputs import keys, times
 from runscore.inputs.alignment import require_aligned
 from runscore.inputs.models import by_model
 from runscore.inputs.numbers import as_numbers
+from runscore.inputs.vectors import as_vectors
 
 cnp.import_array()
 
@@ -63,10 +82,15 @@ class Intake:
         firsts = {each.input: self.places[each.name] for each in schema.values if each.model == 0}
         self.places |= firsts
         self.models, self.firsts = schema.models, firsts if schema.compares else {}
-        self.inputs, self.sources = len(schema.inputs), new_buffer(4)
-        lanes = [schema.values_of(model) for model in range(self.kernel.layout.models)]
-        for i, value in enumerate([value for lane in lanes for value in lane]):
-            cython.cast(p_int, self.sources.at(i))[0] = self.places[value.name]
+        columns = blueprint.plan.columns
+        self.columns, self.sources, self.parts = len(columns), new_buffer(4), new_buffer(4)
+        for model in range(self.kernel.layout.models):
+            own = {value.input: self.places[value.name] for value in schema.values_of(model)}
+            for i, column in enumerate(columns, model * self.columns):
+                cython.cast(p_int, self.sources.at(i))[0] = own[column.input]
+                cython.cast(p_int, self.parts.at(i))[0] = _part_of(column)
+        self.widths = tuple([None] * VALUES + [value.width for value in schema.values])
+        self.has_vectors, self.levels = bool(schema.widths), np.array(blueprint.plan.levels)
         self.functions = tuple([node.value for node in blueprint.plan.functions])
         self.per_output, self.timed, self.grouped = schema.per_output, schema.timed, schema.grouped
         self.has_blocks, self.skips, self.grid = schema.has_blocks, schema.skips, schema.grid
@@ -139,11 +163,12 @@ class Intake:
             if not given[place] or given[place + 1]:
                 continue
             whole = cython.cast(object, given[place])
-            own = _quick_parts(whole, self.models, self.per_output)
+            own_axes: cython.int = self.per_output + (self.widths[place] is not None)
+            own = _quick_parts(whole, self.models, own_axes)
             if type(whole) is not dict and name == "y_pred" and self.schema.is_pair:
                 continue  # the second prediction was forgotten
             if own is None:
-                own = by_model(whole, name, self.models, self.per_output)
+                own = by_model(whole, name, self.models, own_axes)
             for part in own:
                 parts.append(part)
                 given[place] = cython.cast(pointer[PyObject], part)
@@ -198,21 +223,47 @@ class Intake:
             row.block, row.ways = keys.block_number(block), 1
         layout, sources = state.store.layout, cython.cast(p_int, self.sources.data)
         row.values, row.rows = state.store.scratch.row, 1
-        for i in range(layout.models * self.inputs):
+        if self.has_vectors and (self.per_output or not self.read_vectors(given, row.values)):
+            return _NOT_A_ROW
+        for i in range(0 if self.has_vectors else layout.models * self.columns):
             value = cython.cast(object, given[sources[i]])
             out = (
-                row.values + i + (i // self.inputs) * (layout.outputs - 1) * self.inputs
+                row.values + i + (i // self.columns) * (layout.outputs - 1) * self.columns
                 if self.per_output
                 else row.values + i
             )
             if not (
-                layout.outputs and quick_numbers(value, layout.outputs, out, self.inputs)
+                layout.outputs and quick_numbers(value, layout.outputs, out, self.columns)
                 if self.per_output
                 else quick_number(value, out)
             ):
                 return _NOT_A_ROW
         row.values[layout.row_width - 1] = weight
         return key
+
+    def read_vectors(self, given: pointer[pointer[PyObject]], out: p_double) -> bint:
+        """The numbers of a row with one output, of which some come in lists or flat arrays."""
+        sources, parts = cython.cast(p_int, self.sources.data), cython.cast(p_int, self.parts.data)
+        vector = cython.declare(double[MOST_QUICK_WIDTH])
+        for i in range(self.kernel.layout.models * self.columns):
+            value = cython.cast(object, given[sources[i]])
+            if parts[i] == WHOLE and not quick_number(value, out + i):
+                return False
+            if parts[i] == 0 and not quick_numbers(value, self.widths[sources[i]], out + i, 1):
+                return False
+            if parts[i] <= REDUCED:
+                is_flat: bint = cnp.PyArray_CheckExact(value) and cnp.PyArray_NDIM(value) == 1
+                m: Py_ssize_t = len(value) if is_flat or type(value) in (list, tuple) else 0
+                m = self.widths[sources[i]] or m
+                if not (0 < m <= MOST_QUICK_WIDTH and quick_numbers(value, m, vector, 1)):
+                    return False
+                out[i] = reduce_row(self.reduction(parts[i], m), vector, out[0])
+        return True
+
+    def reduction(self, part: cython.int, width: Py_ssize_t) -> Reduction:
+        if REDUCED - part == FAIR_CRPS and width < 2:
+            raise ValueError("the fair CRPS needs samples with at least 2 members")
+        return Reduction(REDUCED - part, width, cython.cast(p_double, address(self.levels)))
 
     def read_batch(self, given: pointer[pointer[PyObject]], state: State) -> Batch:
         """The arguments as columns of one length; None if there are no rows."""
@@ -243,16 +294,23 @@ class Intake:
         if shape[1] != kernel.layout.outputs:
             kernel = self.blueprint.kernel(shape[1])
         batch, sources = new_batch(kernel, shape[0]), cython.cast(p_int, self.sources.data)
-        column, batch.held = batch.rows.columns, held
+        column, batch.held, parts = batch.rows.columns, held, cython.cast(p_int, self.parts.data)
         for _ in range(kernel.layout.models):
-            for i in range(self.inputs):
-                view(held[sources[i] - VALUES], column + i)
-            column += self.inputs
+            for i in range(self.columns):
+                array = held[sources[i] - VALUES]
+                if parts[i] >= 0:
+                    array = array[:, :, parts[i]]
+                elif parts[i] != WHOLE:
+                    how = self.reduction(parts[i], array.shape[2])
+                    array = reduce_batch(how, array, held[0].reshape(array.shape[:2]))
+                    held.append(array)
+                view(array, column + i)
+            column += self.columns
             for function in self.functions:
                 held.append(_own_term(function, held[0], held[sources[1] - VALUES], shape[0]))
                 view(held[-1], column)
                 column += 1
-            sources += self.inputs
+            sources += self.columns
         if given[WEIGHT]:
             w = arrays[WEIGHT]
             w = as_numbers(cython.cast(object, given[WEIGHT]), "w") if w is None else w
@@ -278,6 +336,8 @@ class Intake:
         """
         name = self.names[place]
         array = _viewable(array, name)
+        if self.has_vectors and self.widths[place] is not None:
+            return as_vectors(array, name, self.widths[place], shape[0], shape[1], self.per_output)
         is_shared: bint = (
             place > VALUES + self.positional - 1
             and self.schema.values[place - VALUES].model is None
@@ -331,14 +391,14 @@ class Intake:
 
 
 @cython.cfunc
-def _quick_parts(whole: Any, models: tuple, per_output: bint) -> list:  # type: ignore[type-arg]
+def _quick_parts(whole: Any, models: tuple, own_axes: bint) -> list:  # type: ignore[type-arg]
     """Each model's part of a dict, or of one row of numbers; None for all else."""
     parts: Any = None
     if type(whole) is dict and len(whole) == len(models):
         parts = [cython.cast(dict, whole).get(model) for model in models]
-    elif not per_output and (type(whole) is list or type(whole) is tuple):
+    elif not own_axes and (type(whole) is list or type(whole) is tuple):
         parts = list(whole)
-    elif not per_output and cnp.PyArray_CheckExact(whole) and cnp.PyArray_NDIM(whole) == 1:
+    elif not own_axes and cnp.PyArray_CheckExact(whole) and cnp.PyArray_NDIM(whole) == 1:
         parts = cnp.PyArray_ToList(whole) if cnp.PyArray_ISNUMBER(whole) else None
     if parts is None or len(parts) != len(models):
         return None  # type: ignore[return-value]
@@ -402,6 +462,14 @@ def _per_row(array: Any, name: str, rows: Py_ssize_t) -> Any:
         found = f"{len(array)} rows" if axes == 1 else f"the shape {array.shape}"
         raise ValueError(f"{name} has {found}, but y_true has {rows} rows")
     return array
+
+
+def _part_of(column: Any) -> int:
+    if column.op == "crps":
+        return int(REDUCED - (FAIR_CRPS if column.value else CRPS))
+    if column.op == "quantile_score":
+        return int(REDUCED - QUANTILE_SCORE)
+    return int(column.value[1] if column.op == "component" else WHOLE)
 
 
 def _own_term(function: Any, y: Any, p: Any, rows: int) -> Any:

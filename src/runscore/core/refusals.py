@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from runscore.core.blueprint import Blueprint
+from runscore.expressions.language import REDUCTIONS
 from runscore.inputs.clock import INVALID
 from runscore.inputs.times import EXPECTED, as_times
 
@@ -25,13 +27,23 @@ class InvalidRow(ValueError):
 
     __module__ = "runscore"
 
-    def __init__(self, row: int, output: int | None, shown: Mapping[str, str], reason: str) -> None:
-        super().__init__(row, output, shown, reason)
+    def __init__(
+        self,
+        row: int,
+        output: int | None,
+        shown: Mapping[str, str],
+        reason: str,
+        component: int | None = None,
+    ) -> None:
+        super().__init__(row, output, shown, reason, component)
+        self.component = component
+        """The place of the bad number in a vector."""
         self.row, self.output, self.arguments, self.reason = row, output or 0, tuple(shown), reason
 
     def __str__(self) -> str:
-        row, output, shown, reason = self.args
-        found = " and ".join(f"{name} is {value}" for name, value in shown.items())
+        row, output, shown, reason, component = self.args
+        index = "" if component is None else f"[{component}]"
+        found = " and ".join(f"{name}{index} is {value}" for name, value in shown.items())
         place = f"row {row}" if output is None else f"row {row}, output {output}"
         return f"{found} in {place}: {reason}. on_invalid='skip' would count and skip such rows"
 
@@ -44,31 +56,37 @@ def refusal(blueprint: Blueprint, batch: Any, t: Any) -> InvalidRow:
     """For a batch's first invalid row. `t` is its times as the user gave them."""
     schema = blueprint.schema
     row, output = divmod(batch.first_invalid, batch.kernel.outputs)
-    # The batch holds the values, then each model's own terms, and then the weights.
+    # The batch holds the values, then what was computed for each model, and then the weights.
     cell = [_item(array, row, output) for array in batch.held]
     values = dict(zip((value.name for value in schema.values), cell, strict=False))
 
-    def refuse(shown: Mapping[str, object], reason: str) -> InvalidRow:
+    def refuse(shown: Mapping[str, object], reason: str, at: int | None = None) -> InvalidRow:
         texts = {name: show(value) for name, value in shown.items()}
-        return InvalidRow(row, output if schema.per_output else None, texts, reason)
+        return InvalidRow(row, output if schema.per_output else None, texts, reason, at)
 
-    functions = len(blueprint.plan.functions)
-    terms, weights = np.split(cell[len(values) :], [functions * (len(schema.models) or 1)])
+    plan, models = blueprint.plan, len(schema.models) or 1
+    computed = [column for column in plan.columns if column.op in REDUCTIONS] + plan.functions
+    terms, weights = np.split(cell[len(values) :], [len(computed) * models])
     if len(weights) and not 0 <= weights[0] < math.inf:
         return refuse({"w": cell[-1]}, BAD_WEIGHT)
     for name, value in values.items():
-        if not math.isfinite(value):
-            return refuse({name: value}, BAD_VALUE)
+        for at in np.flatnonzero(~np.isfinite(value))[:1].tolist():
+            return refuse({name: value.flat[at]}, BAD_VALUE, at if value.ndim else None)
     if t is not None and not batch.has_valid_time(row):
         given = t if isinstance(t, list | tuple) else np.ma.asarray(t).ravel()
         is_time = _item(as_times(t), row, 0) != INVALID
         reason = TOO_FAR_AHEAD.format(schema.max_ahead) if is_time else EXPECTED
         return refuse({"t": str(given[min(row, len(given) - 1)])}, reason)
-    for model in range(len(schema.models) or 1):
+    for model, own_terms in enumerate(map(iter, np.split(terms, models))):
         names = {value.input: value.name for value in schema.values_of(model)}
-        own = [*map(values.__getitem__, names.values()), *terms[model * functions :][:functions]]
-        for metric, condition in batch.kernel.broken_conditions(own):
-            used = {part.value for part in condition.walk() if part.op == "input"}
+        own = []
+        for column in plan.columns:
+            value = values[names[str(column.input)]]
+            if column.op in REDUCTIONS and not math.isfinite(value := next(own_terms)):
+                return refuse({"y_true": values["y_true"]}, f"its {column} overflows")
+            own.append(value[column.value[1]] if column.op == "component" else value)
+        for metric, condition in batch.kernel.broken_conditions([*own, *own_terms]):
+            used = {part.input for part in condition.walk() if part.input}
             shown = [
                 name for input, name in names.items() if input in (used or {"y_true", "y_pred"})
             ]
@@ -82,5 +100,5 @@ def _item(array: Any, row: int, output: int) -> Any:
 
 
 def show(value: Any) -> str:
-    is_missing = not isinstance(value, str) and math.isnan(value)
-    return "missing (nan, None, null or masked)" if is_missing else str(value)
+    is_missing = isinstance(value, Real) and math.isnan(value)
+    return "missing (nan, None, null or masked)" if is_missing else f"{value!s:.200}"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, timedelta, tzinfo
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,17 +19,23 @@ class Value(NamedTuple):
     name: str
     input: str
     model: int | None
+    width: int | None = None
+    """None for one number. A vector's length, where `ANY_WIDTH` lets each call choose."""
 
 
 @dataclass(frozen=True)
 class Schema:
     inputs: tuple[str, ...] = ()
     """What the formulas name, starting with y_true and, as a rule, y_pred."""
+    widths: Mapping[str, int] = field(default_factory=dict)
+    """The lengths of those that are vectors."""
     models: tuple[str, ...] = ()
     """The models' names, if there are several."""
     is_pair: bool = False
     """Whether its two models also have arguments of their own, such as `y_pred_a`."""
     per_output: bool = False
+    output_names: tuple[str, ...] = ()
+    output_weights: tuple[float, ...] = ()
     timed: bool = False
     grid: Any = None
     """What sorts times into buckets."""
@@ -51,7 +57,9 @@ class Schema:
         """In the order of the inputs. With several models, such as `y_pred['ets']`."""
         suffixes = ["_a", "_b"] if self.is_pair else [f"[{m!r}]" for m in self.models] or [""]
         return tuple(
-            Value(name + suffix, name, model) if name in MODEL_INPUTS else Value(name, name, None)
+            Value(
+                name + suffix, name, model if name in MODEL_INPUTS else None, self.widths.get(name)
+            )
             for name in self.inputs
             for model, suffix in enumerate(suffixes if name in MODEL_INPUTS else [""])
         )
@@ -66,6 +74,12 @@ class Schema:
         """The arguments that may be given without their names."""
         leading = [value for value in self.values if value.input in ("y_true", "y_pred")]
         return tuple(dict.fromkeys(self.arguments[value.name] for value in leading))
+
+    def titled(self, column: str) -> str:
+        """A column of results, such as `mae.low.0`, with its output's name for the number."""
+        start, _, output = column.rpartition(".")
+        is_numbered = self.output_names and start and output.isdecimal()
+        return f"{start}.{self.output_names[int(output)]}" if is_numbered else column
 
     def values_of(self, model: int) -> list[Value]:
         """What one model's formulas see, in the order of the inputs."""

@@ -83,6 +83,13 @@ class Snapshot:
             labels | {"model": results.pop("model"), "count": self.counts.repeat(models)} | results
         )
 
+    def titled(self) -> dict[str, NDArray[Any]]:
+        """The `table` as users get it, with its outputs called by their names if they have any."""
+        table, titled = self.table(), self.blueprint.schema.titled
+        results = list(table)[list(table).index("count") :]
+        titles = dict(zip(results, map(titled, results), strict=True))
+        return {titles.get(name, name): column for name, column in table.items()}
+
     def columns(self) -> dict[str, NDArray[Any]]:
         """A row for each result."""
         columns = self._labels() | {"count": self.counts}
@@ -110,7 +117,7 @@ class Snapshot:
 
     def frame(self) -> Any:
         pandas = require_extra("pandas", "pandas")
-        frame = pandas.DataFrame(table := self.table()).infer_objects()
+        frame = pandas.DataFrame(table := self.titled()).infer_objects()
         parts = (
             {} if self.keys is None else {key: table[key] for key in self._key_columns(self.keys)}
         )

@@ -74,7 +74,17 @@ class View:
 
     def results(self, readings: Readings) -> dict[str, Any]:
         """Each metric's results, with an array in place of each number."""
-        values = self.combine(self.by_lane(readings))
+        return self._by_name(self.values(readings))
+
+    def values(self, totals: Readings) -> Readings:
+        """By reading, lane and member, from readings that have no records of blocks."""
+        return self.combine(self.by_lane(totals))
+
+    def mean_of(self, values: Readings, weights: Readings) -> dict[str, Any]:
+        """`results` with one reading: the mean of the `values` of some independent units."""
+        return self._by_name(weighted_mean(values, weights)[None])
+
+    def _by_name(self, values: Readings) -> dict[str, Any]:
         return {name: self.shape(values[:, :, i]) for i, name in enumerate(self.members)}
 
     def split(self, results: Any, rows: Any = slice(None)) -> list[Any]:
@@ -94,6 +104,14 @@ class View:
         *outer, width = readings.shape
         formulas = len(self.formulas)
         return readings[..., 1:].reshape(*outer, (width - 1) // formulas, formulas)
+
+
+def weighted_mean(values: Readings, weights: Readings) -> Readings:
+    """Over the first axis; NaN if that is empty. NumPy sums pairwise only along contiguous ones."""
+    with np.errstate(all="ignore"):
+        terms = np.multiply(np.moveaxis(values, 0, -1), weights, order="C")
+        mean: Readings = terms.sum(axis=-1) / weights.sum()
+    return mean
 
 
 def split(results: Any, rows: Any = slice(None)) -> list[Any]:

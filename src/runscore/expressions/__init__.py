@@ -6,6 +6,8 @@ from runscore.expressions.language import (
     count,
     covariance,
     e,
+    ensemble_crps,
+    erf,
     exp,
     expm1,
     largest,
@@ -16,16 +18,18 @@ from runscore.expressions.language import (
     minimum,
     p,
     quantile,
+    quantiles,
     smallest,
     sqrt,
     term,
+    total,
     variance,
     where,
     y,
 )
 
 __all__ = [
-    "Expression", "column", "count", "covariance", "e", "exp", "expm1", "largest", "log", "log1p",
-    "maximum", "mean", "minimum", "p", "quantile", "smallest", "sqrt", "term", "variance", "where",
-    "y",
+    "Expression", "column", "count", "covariance", "e", "ensemble_crps", "erf", "exp", "expm1",
+    "largest", "log", "log1p", "maximum", "mean", "minimum", "p", "quantile", "quantiles",
+    "smallest", "sqrt", "term", "total", "variance", "where", "y",
 ]  # fmt: skip

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -36,9 +36,16 @@ STATISTICS = frozenset(
     {"mean", "covariance", "null_deviance", "largest", "quantile", "count", "rows", "weight"}
 )
 FINEST_ACCURACY = 1e-6
+MOST_LEVELS = 200
 _LONGEST_TEXT = 500
 # The residual, and the arguments that `update`, `trace` and `score` have already.
-_TAKEN = re.compile("e|w|t|key|block|sample_weight|every|source|metric|y_(true|pred).*")
+_TAKEN = re.compile(
+    "e|w|t|key|block|sample_weight|every|source|metric|history|series|season|labels|on|"
+    "y_(true|pred).*"
+)
+REDUCTIONS = {"crps": "samples", "quantile_score": "quantiles"}
+"""The terms that are worked out from a whole vector, and the input that each reads."""
+_VECTORS = REDUCTIONS | {"component": "quantiles"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +65,19 @@ class Expression:
         return replace(self, label=label)
 
     def walk(self) -> Iterator[Expression]:
-        """Each distinct part, this one included."""
+        """Each distinct part, this one included, down to the terms that are read from inputs."""
         seen, waiting = set(), [self]
         while waiting:
             part = waiting.pop()
             if id(part) not in seen:
                 seen.add(id(part))
-                waiting += part.arguments
+                waiting += () if part.input else part.arguments
                 yield part
+
+    @property
+    def input(self) -> str | None:
+        """The argument of `update` that this term is read from, if it is not computed."""
+        return self.value if self.op == "input" else _VECTORS.get(self.op)
 
     @cached_property
     def identity(self) -> bytes:
@@ -196,7 +208,50 @@ def column(name: str) -> Expression:
         raise ValueError(f"an input's name must be a Python identifier, not {name!r:.80}")
     if _TAKEN.fullmatch(name):
         raise ValueError(f"{name!r} cannot name an input, since it has another meaning")
+    if name in _VECTORS.values():
+        raise ValueError(f"{name} has several numbers a row: use quantiles() or ensemble_crps()")
     return Expression("input", value=name, label=name)
+
+
+def quantiles(levels: Sequence[float]) -> list[Expression]:
+    """A term for each level: that column of the input `quantiles`."""
+    is_valid = all(isinstance(level, Real) and 0 < level < 1 for level in levels)
+    if not (is_valid and 1 <= len(set(levels)) == len(levels) <= MOST_LEVELS):
+        raise ValueError(
+            f"levels must be 1 to {MOST_LEVELS} different numbers between 0 and 1, "
+            f"not {levels!r:.200}"
+        )
+    levels = tuple(map(float, levels))
+    return [
+        Expression("component", value=(levels, place), label=f"quantiles({level})")
+        for place, level in enumerate(levels)
+    ]
+
+
+def pinball(error: Expression, level: Operand) -> Expression:
+    return maximum(level * error, (level - 1) * error)
+
+
+def quantile_score(levels: Sequence[float]) -> Expression:
+    """A term: twice the mean pinball loss of the row's `quantiles`.
+
+    It stands for its one argument, which spells it out. Our loops have a faster way to it.
+    """
+    forecasts = quantiles(levels)
+    losses = [pinball(y - each, level) for each, level in zip(forecasts, levels, strict=True)]
+    spelled = total(losses) / (len(losses) / 2)
+    return _call("quantile_score", spelled, value=tuple(map(float, levels))).named("quantile_score")
+
+
+def ensemble_crps(fair: bool = False) -> Expression:
+    """A term: the CRPS of the row's `samples`."""
+    return Expression("crps", value=bool(fair), label="fair_crps" if fair else "crps")
+
+
+def total(parts: Sequence[Expression]) -> Expression:
+    """The sum of one or more, by halves, so that it nests shallowly however many they are."""
+    half = len(parts) // 2
+    return total(parts[:half]) + total(parts[half:]) if half else parts[0]
 
 
 def term(function: Callable[[Any, Any], Any]) -> Expression:
@@ -241,6 +296,10 @@ def exp(x: Operand) -> Expression:
 
 def expm1(x: Operand) -> Expression:
     return _call("expm1", x)
+
+
+def erf(x: Operand) -> Expression:
+    return _call("erf", x)
 
 
 def deviance(target: Operand, prediction: Operand, power: float) -> Expression:

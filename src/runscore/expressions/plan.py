@@ -9,10 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
-from runscore.expressions.language import STATISTICS, Expression
+from runscore.expressions.language import REDUCTIONS, STATISTICS, Expression, quantiles
 
 MODEL_INPUTS = frozenset({"y_pred", "lower", "upper", "quantiles", "samples", "std"})
 """Each model has its own of these. All other inputs belong to the row."""
+ANY_WIDTH = 0
 
 
 class Condition(NamedTuple):
@@ -98,16 +99,32 @@ class Plan:
             Condition("the metric", (n == n).named(f"its {n} not to be NaN"))
             for n in self.functions
         ]
-        named = {node.value for node in nodes if node.op == "input"}
+        named = {node.input for node in nodes if node.input}
         if self.functions or not named & MODEL_INPUTS:
             named.add("y_pred")
         first = ["y_true", *named & {"y_pred"}]
         self.inputs: tuple[str, ...] = (*first, *sorted(named - set(first)))
+        self.levels = _levels_in(nodes)
+        """Those of the input `quantiles`."""
+        self.columns = [column for name in self.inputs for column in self._columns_of(name, nodes)]
+        """The numbers that the terms take from the inputs, in their order."""
+        widths = {"quantiles": len(self.levels), "samples": ANY_WIDTH}
+        self.widths = {name: width for name, width in widths.items() if name in named}
+        """The inputs that have several numbers for each row, and how many."""
         self._kept: dict[object, Statistic] = {}
         self._labels: set[str] = set()
         for node in nodes:
             if node.op in STATISTICS and node.arguments:
                 self.statistic_of(node)
+
+    def _columns_of(self, name: str, nodes: list[Expression]) -> list[Expression]:
+        """Of the quantiles, all or none: a row is invalid if any of them is."""
+        used = [node for node in nodes if node.input == name]
+        if name not in REDUCTIONS.values():
+            return [Expression("input", value=name)]
+        components = quantiles(self.levels) if any(n.op == "component" for n in used) else []
+        reductions = {node.value: node for node in used if node.op in REDUCTIONS}
+        return components + [reductions[setting] for setting in sorted(reductions)]
 
     @property
     def statistics(self) -> list[Statistic]:
@@ -137,3 +154,14 @@ class Plan:
             self._labels.add(statistic.label)
             self._kept[key] = statistic
         return self._kept[key]
+
+
+def _levels_in(nodes: list[Expression]) -> tuple[float, ...]:
+    used = (node for node in nodes if node.input == "quantiles")
+    found = list(dict.fromkeys(n.value[0] if n.op == "component" else n.value for n in used))
+    if len(found) > 1:
+        raise ValueError(
+            "a row has one set of quantiles, so all metrics need the same levels, "
+            f"not {found[0]!r:.200} and {found[1]!r:.200}"
+        )
+    return found[0] if found else ()

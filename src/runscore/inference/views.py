@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.core.view import Column, Member, Readings, View, flatten
+from runscore.core.view import Column, Member, Readings, View, flatten, weighted_mean
 from runscore.expressions.language import Expression, count, weight
 from runscore.inference.referee import Referee
 from runscore.inference.results import Comparison, Estimate, Ranking
@@ -59,6 +59,22 @@ class IntervalView(View):
             lanes = self.by_lane(records)
             with np.errstate(all="ignore"):
                 lanes[..., : len(self.members)] = self.inner.combine(lanes[..., :-2])
+        return self.results_of_records(records)
+
+    def values(self, totals: Readings) -> Readings:
+        return self.inner.combine(self.by_lane(totals)[..., :-2])
+
+    def mean_of(self, values: Readings, weights: Readings) -> dict[str, Any]:
+        """Each unit is a block of its own."""
+        units, lanes, members = values.shape
+        records = np.zeros((1, units + 1, 1 + lanes * len(self.formulas)))
+        records[0, :, 0] = 1  # the mark of blocks that have names, and so no neighbours
+        own, each, whole = self.by_lane(records)[0], weights[:, None, None], weights.sum()
+        own[0, :, :members] = mean = weighted_mean(values, weights)
+        with np.errstate(all="ignore"):
+            own[1:, :, :members] = mean + (mean - values) * (each / (whole - each))
+        own[0, :, -2], own[1:, :, -2] = whole, whole - each[:, 0]
+        own[0, :, -1], own[1:, :, -1] = units, units - 1
         return self.results_of_records(records)
 
     def results_of_records(self, records: Readings) -> dict[str, Any]:

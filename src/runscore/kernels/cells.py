@@ -148,12 +148,15 @@ def read(layout: pointer[Layout], cell: p_double, registers: p_double, out: p_do
     totals = registers + layout.formulas.size
     for model in range(layout.models):
         memset(totals, 0, 16 * results)
-        for _ in range(layout.outputs):
+        whole = 0.0
+        for output in range(layout.outputs):
             if not _evaluate(layout, lane, registers):
                 return False
-            for j in range(results):
-                lanes.accumulate(totals + 2 * j, registers[layout.results[j]], 0.0)
+            weight = layout.output_weights[output]
+            whole += weight
+            for j in range(results if weight else 0):  # an output of weight 0 may be undefined
+                lanes.accumulate(totals + 2 * j, weight * registers[layout.results[j]], 0.0)
             lane += layout.lane_width
         for j in range(results):
-            out[1 + model * results + j] = totals[2 * j] / layout.outputs
+            out[1 + model * results + j] = totals[2 * j] / whole
     return True

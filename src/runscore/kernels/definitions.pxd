@@ -5,7 +5,7 @@ from runscore.support.structs cimport AHEAD, CHUNK, Memory
 
 cpdef enum Op:
     ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MINIMUM, MAXIMUM, LESS, LESS_EQUAL, EQUAL, WHERE
-    NEGATIVE, ABSOLUTE, SQRT, LOG, LOG1P, EXP, EXPM1, DEVIANCE
+    NEGATIVE, ABSOLUTE, SQRT, LOG, LOG1P, EXP, EXPM1, ERF, DEVIANCE
 
 cpdef enum Access:      # how a formula gets a value out of a lane
     PER_WEIGHT, AS_KEPT, IF_ANY_ROW, QUANTILE
@@ -64,6 +64,7 @@ cdef struct Layout:
     int columns         # of a lane: the inputs, then users' own terms
     int models, outputs, lanes
     bint averaged       # whether a reading has the mean over the outputs in place of each
+    double* output_weights  # of that mean
     Py_ssize_t lane_width, width, reading_width
     Py_ssize_t row_width    # a row is each lane's columns, then the weight
 

@@ -28,7 +28,10 @@ class Kernel:
     if TYPE_CHECKING:  # declared in the .pxd
         layout: Any
 
-    def __init__(self, lowering: Lowering, models: int, outputs: int, averaged: bool) -> None:
+    def __init__(
+        self, lowering: Lowering, models: int, outputs: int, averaged: bool, weights: Any = None
+    ) -> None:
+        """If it is `averaged`, the outputs have these `weights`, or else equal ones."""
         self.lowering = lowering
         self.arrays: list[object] = []
         layout, terms, formulas = cython.address(self.layout), lowering.terms, lowering.formulas
@@ -60,6 +63,7 @@ class Kernel:
         layout.domain_steps, layout.common_steps = lowering.domain_steps, lowering.common_steps
         layout.columns, layout.lane_width = lowering.columns, lowering.lane_width
         layout.models, layout.outputs, layout.averaged = models, outputs, averaged
+        layout.output_weights = cython.cast(p_double, self.pin(weights or [1] * outputs, "d"))
         layout.lanes = models * outputs
         layout.width = 1 + layout.lanes * layout.lane_width
         layout.row_width = layout.lanes * layout.columns + 1
@@ -68,6 +72,10 @@ class Kernel:
     @property
     def outputs(self) -> int:
         return int(self.layout.outputs)
+
+    @property
+    def reading_width(self) -> int:
+        return int(self.layout.reading_width)
 
     def scratch(self) -> Any:
         return new_scratch(self)

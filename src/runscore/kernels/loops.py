@@ -100,6 +100,9 @@ def _step(
     elif op == Op.EXPM1:
         for i in range(n):
             out[i] = math.expm1(a[i])
+    elif op == Op.ERF:
+        for i in range(n):
+            out[i] = math.erf(a[i])
     elif op == Op.DEVIANCE:
         deviance.from_predictions(a, b, c[0], n, out)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from runscore.expressions import plan as kinds
-from runscore.expressions.language import STATISTICS, Expression, y
+from runscore.expressions.language import STATISTICS, Expression, expression, y
 from runscore.expressions.plan import Plan, Statistic
 
 MOST_CENTRES = 64
@@ -82,7 +82,7 @@ class Lowering:
         self.results = list(map(self.formulas.register, formulas))
 
     def _lower_terms(self) -> None:
-        inputs = [Expression("input", value=name) for name in self.plan.inputs]
+        inputs = self.plan.columns
         self.terms = terms = Program([*inputs, *self.plan.functions], _refuse_statistic)
         self.columns = terms.size
         # Nearly every metric wants some of these, so the route for one row has them built in.
@@ -90,7 +90,12 @@ class Lowering:
         self._common = [terms.register(term) for term in (error, abs(error), error**2)]
         self.conditions = [terms.register(each.holds) for each in self.plan.conditions]
         # The loops themselves see to it that the first two inputs are finite.
-        needed = [each.holds for each in self.plan.conditions] + [x - x == 0 for x in inputs[2:]]
+        needed = [each.holds for each in self.plan.conditions]
+        if inputs[2:]:
+            zero = expression(0)
+            for column in inputs[2:]:  # 0·x is 0 only for a finite x
+                terms.register(zero := zero * column)
+            needed.append(zero == 0)
         self.domain = terms.register(_all(needed)) if needed else None
         self.domain_steps, self.common_steps = len(terms.steps), len(self._common)
         centres = [each.term.identity for each in self.by_kind[1]]

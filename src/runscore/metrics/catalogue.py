@@ -1,14 +1,15 @@
-"""Every built-in metric. To add one, write its class here and put its name in `__all__`.
+"""The metrics of point predictions. To add one, write its class here and put its name in `__all__`.
 
 `y` is the target, `p` the prediction, and `e = y - p`. Means are weighted, and percentages are
 fractions: 0.25 for 25%.
 """
 
 from math import inf, nan
-from typing import Literal
+from typing import ClassVar, Literal
 
 from runscore.expressions.language import (
     Expression,
+    column,
     count,
     covariance,
     deviance,
@@ -19,6 +20,7 @@ from runscore.expressions.language import (
     minimum,
     null_deviance,
     p,
+    pinball,
     quantile,
     rows,
     smallest,
@@ -28,8 +30,8 @@ from runscore.expressions.language import (
     y,
 )
 from runscore.metrics import numerics
-from runscore.metrics.metric import Metric
-from runscore.metrics.numerics import ratio
+from runscore.metrics.metric import Metric, defined_in
+from runscore.metrics.numerics import has_scale, naive_mae, naive_rmse, ratio
 
 __all__ = [
     "KGE", "MAE", "MAPE", "MASE", "MBE", "MPE", "MSE", "MSLE", "NMBE", "NRMSE", "R2", "RMSE",
@@ -238,16 +240,23 @@ class LogCosh(Metric):
 class Pinball(Metric):
     """The loss of a forecast of the `alpha`-quantile: α·e if too low, (α − 1)·e if too high.
 
+    With `alpha=None`, each row brings its own level, as the input `alpha`.
+
     >>> Pinball(alpha=0.75)([3, 5], [2, 8])
     0.75
     """
 
-    alpha: float = 0.5
+    alpha: float | None = 0.5
     bounds = (0, inf)
 
     def formula(self) -> Expression:
-        self._require("alpha", 0 <= self.alpha <= 1, "from 0 to 1")
-        return mean(maximum(self.alpha * e, (self.alpha - 1) * e).named(f"pinball({self.alpha})"))
+        self._require("alpha", self.alpha is None or 0 <= self.alpha <= 1, "from 0 to 1")
+        level = column("alpha") if self.alpha is None else self.alpha
+        return mean(pinball(e, level).named(f"pinball({level})"))
+
+    def domain(self) -> list[Expression]:
+        is_level = (column("alpha") >= 0) & (column("alpha") <= 1)
+        return [is_level.named("alpha from 0 to 1")] if self.alpha is None else []
 
 
 class WithinTolerance(Metric):
@@ -391,34 +400,51 @@ class NMBE(Metric):
 
 
 class _Scaled(Metric):
-    scale: float
+    scale: float | None = None
+    _naive: ClassVar[Expression]
     bounds = (0, inf)
 
-    def _scaled(self, error: Expression) -> Expression:
+    def _summary(self, error: Expression) -> Expression:
+        raise NotImplementedError
+
+    def formula(self) -> Expression:
+        if self.scale is None:
+            return self._summary(e / self._naive)
         self._require("scale", 0 < self.scale < inf, "positive and finite")
-        return error / self.scale
+        return self._summary(e) / self.scale
+
+    def domain(self) -> list[Expression]:
+        return [has_scale(self._naive)] if self.scale is None else []
 
 
 class MASE(_Scaled):
     """Mean absolute scaled error. `scale` is the naive forecast's MAE on the training data.
 
-    >>> MASE(scale=4)([3, 5], [2, 8])
-    0.5
+    Without one, each row brings that of its series, as the input `naive_mae`.
+
+    >>> MASE(scale=4)([3, 5], [2, 8]), MASE()([3, 5], [2, 8], naive_mae=[1, 6])
+    (0.5, 0.75)
     """
 
-    def formula(self) -> Expression:
-        return self._scaled(mean(abs(e)))
+    _naive = naive_mae
+
+    def _summary(self, error: Expression) -> Expression:
+        return mean(abs(error))
 
 
 class RMSSE(_Scaled):
     """Root mean squared scaled error. `scale` is the naive forecast's RMSE on the training data.
 
+    Without one, each row brings that of its series, as the input `naive_rmse`.
+
     >>> RMSSE(scale=4)([1, 7], [0, 0])
     1.25
     """
 
-    def formula(self) -> Expression:
-        return self._scaled(sqrt(mean(e**2)))
+    _naive = naive_rmse
+
+    def _summary(self, error: Expression) -> Expression:
+        return sqrt(mean(error**2))
 
 
 def _mean_deviance(power: float) -> Expression:
@@ -612,8 +638,4 @@ class MeanPrediction(Metric):
         return mean(p)
 
 
-CATALOGUE: dict[str, type[Metric]] = {
-    name: kind
-    for name, kind in list(globals().items())
-    if isinstance(kind, type) and kind.__module__ == __name__ and not name.startswith("_")
-}
+CATALOGUE = defined_in(globals())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.blueprint import Blueprint
@@ -64,6 +64,11 @@ class Metric(Accumulator[float]):
                 f"cannot set {name!r}: a metric's settings are its class's annotated "
                 "attributes, and are given to its constructor"
             )
+
+
+def defined_in(module: dict[str, Any]) -> dict[str, type[Metric]]:
+    """A module's public metrics by name, in the order of their definitions."""
+    return {name: kind for name, kind in module.items() if name in module["__all__"]}
 
 
 def default_key(kind: type) -> str:

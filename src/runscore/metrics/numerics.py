@@ -1,10 +1,11 @@
-"""Expressions for the catalogue that the textbook writes in a form that cancels or overflows."""
+"""Expressions that metrics share, or that textbooks write in a form that cancels or overflows."""
 
 from math import nan
 
 from runscore.expressions.language import (
     Expression,
     Operand,
+    column,
     covariance,
     e,
     expm1,
@@ -17,6 +18,12 @@ from runscore.expressions.language import (
     where,
     y,
 )
+
+naive_mae, naive_rmse = column("naive_mae"), column("naive_rmse")
+
+
+def has_scale(scale: Expression) -> Expression:
+    return (scale > 0).named(f"{scale} > 0 (a history that never changes gives a scale of zero)")
 
 
 def ratio(top: Operand, bottom: Expression) -> Expression:

@@ -14,7 +14,7 @@ from runscore.metrics.catalogue import MAE, MBE, MSE, R2, RMSE
 from runscore.metrics.metric import Metric, default_key
 
 MOST_MEMBERS = 1000
-_RESERVED = re.compile(r"|time|skipped|key(_\d+)?|.*\..*", re.DOTALL)
+_RESERVED = re.compile(r"|time|skipped|unpredicted|key(_\d+)?|.*\..*", re.DOTALL)
 _DEFAULT = tuple((default_key(kind), kind().blueprint.spec) for kind in (MAE, MBE, MSE, RMSE, R2))
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from runscore.core.accumulator import Accumulator
 from runscore.rules.tables import Table, overall, positions, timeline_in
 from runscore.wrappers.groups import GroupBy
+from runscore.wrappers.means import Means
 from runscore.wrappers.timeline import Timeline
 
 
@@ -17,8 +18,13 @@ class Baseline:
     """Earlier results, rolled up until they are split no more finely than `tested`."""
 
     def __init__(self, accumulator: Accumulator, tested: Table) -> None:
-        coarse = overall(accumulator, keep_groups=tested.grouped, keep_times=tested.timed)
-        coarse = _rebucketed(_regrouped(coarse, tested.accumulator), tested.accumulator)
+        like = tested.accumulator
+        is_grouped = tested.grouped or isinstance(like, Means)
+        coarse = overall(accumulator, keep_groups=is_grouped, keep_times=tested.timed)
+        if isinstance(like, Means):
+            coarse = Means(_rebucketed(_regrouped(coarse, like.groups), like.groups), like.over)
+        else:
+            coarse = _rebucketed(_regrouped(coarse, like), like)
         self._tested, self.table = tested, Table(coarse, "baseline")
         if self.table.timed and not _share_a_bucket(tested, self.table):
             # Of another period, such as yesterday, only the total says anything about this one.

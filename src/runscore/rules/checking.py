@@ -11,7 +11,7 @@ import numpy as np
 from runscore.core.accumulator import Accumulator
 from runscore.rules.baselines import Baseline
 from runscore.rules.syntax import COMPARISONS, Rule, parse
-from runscore.rules.tables import Table, overall
+from runscore.rules.tables import LEFT_OUT, Results, Table, overall
 from runscore.rules.verdicts import baseline_limits, describe, judge
 
 
@@ -38,7 +38,7 @@ class Failure:
 
 
 def check(
-    accumulator: Accumulator,
+    accumulator: Results,
     rules: str | Rule | Iterable[str | Rule],
     *,
     each: bool = False,
@@ -48,7 +48,7 @@ def check(
     """The ways in which the accumulator fails the rules. An undefined value fails.
 
     Rules test the total of all groups and buckets or, with `each`, every one of them that has
-    `min_count` rows. They name columns of `to_columns()`, or `skipped`, which is always the total.
+    `min_count` rows. They name columns of `to_columns()`, or the totals `skipped`, `unpredicted`.
     A model's name follows the metric's, as in `mae.ets.gap.high<0` or `mae.ets.winner==1`.
     A rule also fails if it tests nothing, and for each group or bucket that only its baseline has.
 
@@ -73,7 +73,7 @@ def _failures(
     rule: Rule, table: Table, baseline: Baseline | None, min_count: int
 ) -> Iterator[Failure]:
     values, limits, _, met = judge(rule, table, baseline)
-    if rule.name == "skipped":
+    if rule.name in LEFT_OUT:
         yield from _failures_of_skipped(rule, table, baseline)
         return
     tested = table.counts >= (min_count if table.grouped or table.timed else 0)
@@ -88,9 +88,9 @@ def _failures(
 
 def _failures_of_skipped(rule: Rule, table: Table, baseline: Baseline | None) -> Iterator[Failure]:
     """Skipped rows are in no group, so they are tested once, even if there are no groups."""
-    skipped, limit = table.accumulator.skipped, rule.offset
+    skipped, limit = getattr(table.accumulator, rule.name), rule.offset
     if baseline and rule.factor is not None:
-        limit += rule.factor * baseline.table.accumulator.skipped
+        limit += rule.factor * getattr(baseline.table.accumulator, rule.name)
     if not COMPARISONS[rule.comparison](skipped, limit):
         yield Failure(rule, skipped, limit, table.accumulator.count)
 

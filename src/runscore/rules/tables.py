@@ -3,32 +3,37 @@
 import re
 from collections.abc import Hashable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.blueprint import Blueprint
-from runscore.core.snapshot import Snapshot
 from runscore.inference.views import ComparisonView
 from runscore.wrappers.groups import GroupBy
+from runscore.wrappers.means import Means, snapshot_of
 from runscore.wrappers.timeline import Timeline
+
+Results: TypeAlias = Accumulator | Means
+LEFT_OUT = ("skipped", "unpredicted")
+"""The counts of rows that are in no group or bucket."""
 
 
 class Table:
     """The numbers that rules may name, with a row for each group and bucket."""
 
-    def __init__(self, accumulator: Accumulator, role: str = "result") -> None:
+    def __init__(self, accumulator: Results, role: str = "result") -> None:
         self.accumulator, self.role = accumulator, role
-        self.snapshot = Snapshot.of(accumulator)
+        self.snapshot = snapshot_of(accumulator)
         self.counts = self.snapshot.counts
         self.grouped = self.snapshot.keys is not None
         self.timed = timeline_in(accumulator) is not None
         self.columns = {"count": self.counts} | _numbers(
             accumulator.blueprint, self.snapshot.results
         )
-        self.columns["skipped"] = np.full(len(self.counts), accumulator.skipped)
+        for name in LEFT_OUT:
+            self.columns[name] = np.full(len(self.counts), getattr(accumulator, name))
 
     def column(self, name: str) -> NDArray[Any]:
         if name in self.columns:
@@ -68,6 +73,7 @@ def _numbers(blueprint: Blueprint, results: dict[str, Any]) -> dict[str, NDArray
     if isinstance(view, ComparisonView):
         for name, values in (column for each in results.items() for column in view.aliases(*each)):
             columns.setdefault(name, values)
+    columns |= {blueprint.schema.titled(name): values for name, values in columns.items()}
     return {
         name: values.astype(np.int64) if values.dtype == bool else values
         for name, values in columns.items()
@@ -76,7 +82,8 @@ def _numbers(blueprint: Blueprint, results: dict[str, Any]) -> dict[str, NDArray
 
 
 def _columns_of_one_output(blueprint: Blueprint) -> list[str]:
-    no_readings = np.empty((0, blueprint.reading_width(1)))
+    outputs = len(blueprint.schema.output_names or blueprint.schema.output_weights) or 1
+    no_readings = np.empty((0, blueprint.reading_width(outputs)))
     return list(_numbers(blueprint, blueprint.view.results(no_readings)))
 
 
@@ -86,16 +93,21 @@ def positions(labels: Sequence[Hashable], among: Sequence[Hashable]) -> NDArray[
     return np.array([places.get(label, -1) for label in labels], np.intp)
 
 
-def timeline_in(accumulator: Accumulator) -> Timeline | None:
+def timeline_in(accumulator: Results) -> Timeline | None:
     """The timeline that the accumulator is, or that each of its groups is a copy of."""
+    if isinstance(accumulator, Means):
+        return timeline_in(accumulator.groups)
     inner = accumulator.metric if isinstance(accumulator, GroupBy) else accumulator
     return inner if isinstance(inner, Timeline) else None
 
 
-def overall(
-    accumulator: Accumulator, *, keep_groups: bool = False, keep_times: bool = False
-) -> Accumulator:
+def overall(accumulator: Results, *, keep_groups: bool = False, keep_times: bool = False) -> Any:
     """The accumulator with its groups and its timeline's buckets merged, but for those kept."""
+    if isinstance(accumulator, Means):
+        groups, over = accumulator.groups, accumulator.over or ()
+        groups = groups.rollup(*over) if accumulator.names and not keep_groups else groups
+        groups = overall(groups, keep_groups=True, keep_times=keep_times)
+        return accumulator if groups is accumulator.groups else Means(groups, over)
     if not isinstance(accumulator, Accumulator):
         raise TypeError(f"rules test an accumulator, not {type(accumulator).__name__}")
     if isinstance(accumulator, GroupBy) and not keep_groups:

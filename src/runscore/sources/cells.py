@@ -10,9 +10,12 @@ import json
 import unicodedata
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from runscore.inputs.numbers import as_numbers
 from runscore.sources.notation import PLAIN, BadCell, Notation
 
 _EXPONENT = r"([eE][+-]?\d+)?"
@@ -56,6 +59,24 @@ def numbers(column: Any, notation: Notation | None) -> Any:
     values = plain_numbers(text)
     refuse(pc.if_else(values.is_valid(), None, written), _OTHER_NUMBER, _NUMBER_ADVICE)
     return values
+
+
+def vectors(column: Any, width: int) -> NDArray[Any]:
+    """A column of lists as a table, with NaN for a missing list. A `width` of 0 takes any."""
+    lists = decoded(as_arrow(pa.array(column) if isinstance(column, list) else column))
+    if lists.null_count == len(lists):
+        return np.full((len(lists), width or 2), np.nan)
+    lengths = pc.list_value_length(lists)
+    width = width or lengths.drop_null()[0].as_py()
+    if (row := pc.index(pc.not_equal(lengths, width), True).as_py()) >= 0:
+        raise BadCell(row, f"but each row needs a list of {width} numbers")
+    flat = as_numbers(numbers(pc.list_flatten(lists), None), "a list")
+    table = flat.reshape(len(lists) - lists.null_count, width)
+    if not lists.null_count:
+        return table
+    padded = np.full((len(lists), width), np.nan)
+    padded[np.asarray(lists.is_valid())] = table
+    return padded
 
 
 def labels(column: Any) -> Any:

@@ -9,10 +9,11 @@ from typing import Any
 from unicodedata import normalize
 
 from runscore.core.blueprint import Blueprint
-from runscore.core.schema import Schema
+from runscore.core.schema import Schema, Value
 
 MOST_LISTED = 50
 MODEL = "{model}"
+LABEL_ROLES = ("key", "block", "series", "on")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Columns:
     """Column names by the argument of `update` that they fill."""
 
     roles: dict[str, tuple[Any, ...]]
+    optional: frozenset[Any] = frozenset()
+    """The names that a source may lack."""
 
     @classmethod
     def named(cls, blueprint: Blueprint, **given: Any) -> Columns:
@@ -38,7 +41,7 @@ class Columns:
             names = given.get(value.input, value.input)
             if value.model is not None:
                 names = _for_each_model(blueprint, value.input, names, models)[value.model]
-            roles[value.name] = names_in(names)
+            roles[value.name] = names_in(names) if value.width is None else _flattened(value, names)
         if "y_pred" not in schema.inputs and (schema.compares or MODEL in str(given)):
             given.pop("y_pred", None)  # it only names the models
         _require_outputs(blueprint, roles)
@@ -48,6 +51,12 @@ class Columns:
             if len(others.get(role, ())) > 1:
                 raise TypeError(f"{role} names one column, not {given[role]!r:.80}")
         return cls(roles | others)
+
+    def having(self, **roles: tuple[Any, ...]) -> Columns:
+        return Columns(self.roles | roles)
+
+    def without(self, *roles: str) -> Columns:
+        return Columns({role: names for role, names in self.roles.items() if role not in roles})
 
     def of(self, *roles: str) -> list[Any]:
         """The distinct names that fill these arguments, or any."""
@@ -62,12 +71,12 @@ class Columns:
     @property
     def labels(self) -> list[Any]:
         """The columns whose values are told apart, and not calculated with."""
-        return self.of("key", "block")
+        return self.of(*LABEL_ROLES)
 
     @property
     def numbers(self) -> list[Any]:
         """The columns that are needed as numbers and as nothing else."""
-        others = set(self.of("key", "block", "t"))
+        others = set(self.of(*LABEL_ROLES, "t"))
         return [name for name in self.of() if name not in others]
 
     def find(
@@ -84,20 +93,22 @@ class Columns:
                 raise ValueError(f"{origin} has several columns called {name!r}: {matches}")
             if matches:
                 found[name] = matches[0]
-            elif name not in optional:
+            elif name not in optional and name not in self.optional:
                 raise ValueError(f"{origin} has no column {name!r}: it has {listed(header)}")
         self._refuse_two_roles(found)
         return found
 
     def _refuse_two_roles(self, found: dict[Any, Any]) -> None:
         """A column agrees with itself perfectly. One may well serve several outputs, though."""
-        targets, *models = ([found.get(n, plain(n)) for n in names] for names in self.values)
+        models = [[found.get(n, plain(n)) for n in names] for names in self.values]
+        targets = models.pop(0) if "y_true" in self.roles else []
         for predictions in models:
-            for target, prediction in zip(targets, predictions, strict=True):
+            for target, prediction in zip(targets, predictions, strict=False):
                 if target == prediction:
                     raise ValueError(
                         f"column {target!r} is both the target and the prediction. If these are "
-                        "in two files, join them first: the rows of several files are only stacked"
+                        "in two files, join them with --labels and --on (labels= and on=): the "
+                        "rows of several files are only stacked"
                     )
         for place, predictions in enumerate(models):
             if predictions in models[:place]:
@@ -133,14 +144,30 @@ def _for_each_model(blueprint: Blueprint, role: str, given: Any, models: list[st
     return list(names)
 
 
+def _flattened(value: Value, given: Any) -> tuple[Any, ...]:
+    """A vector's columns, which may come as a list for each output."""
+    parts = [names_in(part) for part in names_in(given)]
+    if len(set(map(len, parts))) > 1:
+        raise ValueError(f"{value.name} needs as many columns for each output as for the first")
+    return tuple(name for part in parts for name in part)
+
+
 def _require_outputs(blueprint: Blueprint, roles: dict[str, tuple[Any, ...]]) -> None:
     """One column of a row's input may serve all the outputs."""
     outputs = len(roles["y_true"])
     counts = {
         len(roles[value.name])
         for value in blueprint.schema.values
-        if value.model is not None or len(roles[value.name]) != 1
+        if value.width is None and (value.model is not None or len(roles[value.name]) != 1)
     }
+    for value in (value for value in blueprint.schema.values if value.width is not None):
+        each, rest = divmod(len(roles[value.name]), max(1, outputs))
+        if rest or not each or (value.width and each not in (1, value.width)):
+            raise ValueError(
+                f"{value.name} needs a column for each {'level' if value.width else 'member'}, or "
+                f"one column of lists{', for each output' * (outputs > 1)}, "
+                f"not {listed(roles[value.name])}"
+            )
     if blueprint.schema.per_output and (counts - {outputs} or not outputs):
         raise ValueError("y_true and y_pred must each name a column for every output")
     if not blueprint.schema.per_output and counts | {outputs} != {1}:

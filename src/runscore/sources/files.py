@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -14,24 +14,22 @@ import pyarrow as pa
 from runscore.sources.columns import plain
 from runscore.sources.errors import reading
 from runscore.sources.formats import read_pieces
-from runscore.sources.job import Job, Piece
+from runscore.sources.job import Job, OnProgress, Piece
 from runscore.sources.keys import join_spellings
 from runscore.sources.paths import StrPath, list_files, partitions_of
 from runscore.sources.progress import Progress
 from runscore.sources.streams import STANDARD_INPUT, opened
 
-OnProgress = Callable[[int, float | None], None]
-"""Is told the number of rows read, and their share of the whole where that is known."""
-
 
 def score_files(paths: Iterable[StrPath], job: Job, on_progress: OnProgress | None = None) -> Any:
-    with closing(_read_files(list_files(paths), job, on_progress)) as pieces:
+    with closing(read_files(paths, job, on_progress)) as pieces:
         return join_spellings(Progress.of(pieces, job).finish())
 
 
-def _read_files(
-    files: list[str], job: Job, on_progress: OnProgress | None
+def read_files(
+    paths: Iterable[StrPath], job: Job, on_progress: OnProgress | None
 ) -> Generator[Piece, None, None]:
+    files = list_files(paths)
     sizes = [os.path.getsize(file) if os.path.isfile(file) else 0 for file in files]
     rows, done, whole = 0, 0, sum(sizes) if all(sizes) else 0
     unseen, fields = set(job.columns.of()), dict[str, None]()
@@ -60,7 +58,9 @@ def _read_file(file: str, job: Job) -> Generator[tuple[Piece, float], None, None
     folders = {plain(name): value for name, value in partitions_of(file).items()}
     constants = {name: folders[plain(name)] for name in names if plain(name) in folders}
     with opened(file) as stream, reading(_origin(file)):
-        for piece, share in read_pieces(stream, _origin(file), job, constants):
+        for piece, share in read_pieces(
+            stream, _origin(file), job, {*constants, *job.columns.optional}
+        ):
             added = {
                 name: _repeated(constants.get(name), len(piece.numbers))
                 for name in names

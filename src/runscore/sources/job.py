@@ -5,21 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from runscore.core.accumulator import Accumulator
-from runscore.core.refusals import InvalidRow
+from runscore.core.refusals import BAD_VALUE, InvalidRow
+from runscore.inputs.keys import BLOCKS
 from runscore.inputs.numbers import as_numbers, library_of
-from runscore.sources.columns import Columns, listed
+from runscore.sources.columns import LABEL_ROLES, Columns, listed
 from runscore.sources.notation import PLAIN, BadCell, Notation
+from runscore.sources.scales import Scales
 from runscore.sources.times import times
 from runscore.support.extras import require_extra
 
 PIECE_ROWS = 1 << 19
 SKIP_ADVICE = "--skip-invalid (on_invalid='skip') would count and skip such rows"
+NO_LABEL = "has no label"
+
+OnProgress = Callable[[int, float | None], None]
+"""Is told the number of rows read, and their share of the whole where that is known."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,8 @@ class Job:
     template: Accumulator
     columns: Columns
     notation: Notation
+    scales: Scales | None = None
+    blocks_by_series: bool = False
 
     def feed(self, accumulator: Accumulator, piece: Piece) -> None:
         """Update with a piece's rows. An error names the place of its cause in the source."""
@@ -88,7 +97,14 @@ class Job:
 
     def arguments(self, piece: Piece) -> dict[str, Any]:
         """What `update` takes, by role. A row with a flaw has no target, and so is invalid."""
-        arguments = {role: self._argument(role, piece) for role in self.columns.roles}
+        roles = self.columns.without("series", "on").roles
+        arguments = {role: self._argument(role, piece) for role in roles}
+        if self.scales:
+            with _refusing_types(piece, self.columns.of("series")):
+                places = self.scales.find(self.columns_of("series", piece), len(piece.numbers))
+            arguments |= {name: table.take(places, 0) for name, table in self.scales.tables.items()}
+            if self.blocks_by_series:
+                arguments["block"] = places % BLOCKS
         if piece.flaws:
             arguments["y_true"] = targets = arguments["y_true"].astype(float)
             targets[list(piece.flaws)] = np.nan
@@ -96,38 +112,82 @@ class Job:
 
     def culprits(self, error: InvalidRow) -> list[Any]:
         """The columns that made a row invalid."""
-        roles = [self.columns.roles[role] for role in error.arguments]
-        return [names[error.output % len(names)] for names in roles]
+        return [name for role in error.arguments for name in self._culprits_in(role, error)]
+
+    def _culprits_in(self, role: str, error: InvalidRow) -> tuple[Any, ...]:
+        if self.scales and role in self.scales.tables:
+            return self.columns.roles["series"]
+        names = self.columns.roles[role]
+        each = len(names) // len(self.columns.roles["y_true"]) if role in self._widths else 1
+        own = names[error.output * each % len(names) :][:each]
+        return own if error.component is None else (own[error.component % each],)
 
     def explain(self, piece: Piece, row: int, error: InvalidRow) -> str:
+        if piece.flaws.get(row) == NO_LABEL:
+            return f"{piece.cite(row, self.columns.of('on'))}, which {NO_LABEL}"
         if row in piece.flaws:
             return piece.cite_flaw(row)
-        return f"{piece.cite(row, self.culprits(error))}, but {error.reason}"
+        reason, culprits = error.reason, self.culprits(error)
+        if self.scales and reason == BAD_VALUE and error.arguments[0] in self.scales.tables:
+            reason = self.scales.lack
+        return f"{piece.cite(row, culprits)}, but {reason}" if culprits else reason
 
     def numbers(self, name: Any, piece: Piece) -> NDArray[Any]:
         column = piece.columns[name]
         notation = PLAIN if name in piece.partitions else self.notation if piece.is_text else None
-        with _converting(piece, name):
+        with converting(piece, name):
             if notation or library_of(column) == "pyarrow":
                 column = _cells().numbers(column, notation)
             return as_numbers(column, f"column {name!r}")
 
-    def _argument(self, role: str, piece: Piece) -> Any:
-        columns = [self._column(role, name, piece) for name in self.columns.roles[role]]
-        if role not in ("w", "t", "key", "block") and self.template.blueprint.schema.per_output:
-            return np.stack(columns).T
-        return columns[0] if len(columns) == 1 else tuple(columns)
+    def columns_of(self, role: str, piece: Piece) -> tuple[Any, ...]:
+        return tuple(self.column(role, name, piece) for name in self.columns.roles[role])
 
-    def _column(self, role: str, name: Any, piece: Piece) -> Any:
-        if role not in ("key", "block", "t"):
+    def column(self, role: str, name: Any, piece: Piece) -> Any:
+        """One of a piece's columns, converted for its role."""
+        if role not in (*LABEL_ROLES, "t"):
             return self.numbers(name, piece)
         column = piece.columns[name]
-        with _converting(piece, name):
+        with converting(piece, name):
             if role != "t":
                 return _labels(column, piece.is_text)
             return times(
                 column, self.notation.time_format, self.template.blueprint.schema.date_zone
             )
+
+    @cached_property
+    def _widths(self) -> dict[str, int]:
+        values = self.template.blueprint.schema.values
+        return {value.name: value.width for value in values if value.width is not None}
+
+    def _argument(self, role: str, piece: Piece) -> Any:
+        if role in self._widths:
+            parts = [self._vectors(role, name, piece) for name in self.columns.roles[role]]
+            if len({part.shape for part in parts}) > 1:
+                raise ValueError(f"the columns of {role} hold lists of different lengths")
+            table = np.concatenate([part.T for part in parts]).T if parts[1:] else parts[0]
+            return table.reshape(len(table), len(self.columns.roles["y_true"]), -1)
+        columns = self.columns_of(role, piece)
+        if role not in ("w", "t", "key", "block") and self.template.blueprint.schema.per_output:
+            return np.stack(columns).T
+        return columns[0] if len(columns) == 1 else columns
+
+    def _vectors(self, role: str, name: Any, piece: Piece) -> NDArray[Any]:
+        """A table of the one number, or of the list of them, that each row has in a column."""
+        is_alone = len(self.columns.roles[role]) == len(self.columns.roles["y_true"])
+        if is_alone and (self._widths[role] > 1 or _may_hold_lists(piece.columns[name])):
+            with converting(piece, name):
+                table: NDArray[Any] = _cells().vectors(piece.columns[name], self._widths[role])
+                return table
+        return self.numbers(name, piece)[:, None]
+
+
+def _may_hold_lists(column: Any) -> bool:
+    """One column of plain numbers is one level, or an ensemble of one member."""
+    kind = str(getattr(column, "type", None) or getattr(column, "dtype", "object")).lower()
+    if isinstance(column, list):  # values from JSON
+        return not any(isinstance(value, int | float) for value in column)
+    return not kind.startswith(("int", "uint", "float", "double"))
 
 
 def _labels(column: Any, is_text: bool) -> Any:
@@ -137,7 +197,7 @@ def _labels(column: Any, is_text: bool) -> Any:
 
 
 @contextmanager
-def _converting(piece: Piece, name: Any) -> Iterator[None]:
+def converting(piece: Piece, name: Any) -> Iterator[None]:
     try:
         with _refusing_types(piece, [name]):
             yield

@@ -98,7 +98,7 @@ class _Reader:
         """Its types only guess at the quick way: Arrow refuses a value of another type."""
         fields = job.columns.find(examples, origin, optional=set(job.columns.of()))
         types = {field: pa.float64() for field in fields.values()}
-        for name in job.columns.of("key", "block", "t") & fields.keys():
+        for name in {*job.columns.labels, *job.columns.of("t")} & fields.keys():
             types[fields[name]] = _TYPES.get(type(examples[fields[name]]), pa.float64())
         for name in job.columns.labels & fields.keys():
             if types[fields[name]] == pa.float64():  # which would round a long integer among them

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,14 +10,12 @@ from runscore.core.accumulator import Accumulator
 from runscore.core.settings import template_spec
 from runscore.inference.intervals import WithInterval
 from runscore.metrics.suite import Suite
-from runscore.sources.clusters import score_dask, score_pandas_on_spark, score_spark
-from runscore.sources.columns import Columns, names_in
-from runscore.sources.job import Job
+from runscore.sources.columns import names_in
 from runscore.sources.models import comparing
 from runscore.sources.notation import Notation
-from runscore.sources.tables import score_table
-from runscore.support.extras import require_extra
+from runscore.sources.running import Sources
 from runscore.wrappers.groups import GroupBy
+from runscore.wrappers.outputs import naming_outputs
 
 Names: TypeAlias = Hashable | Sequence[Any] | Mapping[str, Any]
 Template = TypeVar("Template", bound=Accumulator)
@@ -34,6 +31,11 @@ def score(
     t: Hashable = None,
     key: Names = None,
     block: Names = None,
+    history: Any = None,
+    series: Names = None,
+    season: int | None = None,
+    labels: Any = None,
+    on: Names = None,
     decimal: str = ".",
     thousands: str | None = None,
     encoding: str = "utf-8",
@@ -57,6 +59,10 @@ def score(
     a `GroupBy` that has none. `inputs` name the columns of whatever else the formulas use, as in
     `price="unit_price"`. Like `y_pred`, each is otherwise looked for under its own name.
 
+    `history` is a source of training rows. It gives each `series` its `naive_mae` and `naive_rmse`,
+    from values `season` rows apart (1 by default), in the order of `t` or else as they come.
+    `labels` is a source of the targets, which are joined to the predictions `on` these columns.
+
     `decimal`, `thousands`, `encoding` and `time_format` (s, ms, us, ns, days, or as for `strptime`)
     say how text is written. In CSV, `escape` is the mark before a quote within quotes, `row_names`
     says that rows start with a field that the header lacks, and `keep_totals` scores rows that look
@@ -72,13 +78,13 @@ def score(
         raise TypeError(f"metric must be an accumulator, such as MAE(), not {metric!r:.80}")
     template_spec(template)  # refuses one that holds rows, which the result would lack
     schema, models = template.blueprint.schema, list(map(str, names_in(y_pred)))
-    if len(models) > 1 and not (schema.compares or schema.per_output):
+    adds_comparison = len(models) > 1 and not (schema.compares or schema.per_output)
+    if adds_comparison:
         template = comparing(template, models)
     if isinstance(template, GroupBy):
         template, key = _match_names(template, names_in(key))
-    columns = Columns.named(
-        template.blueprint, y_true=y_true, y_pred=y_pred, w=w, t=t, key=key, block=block, **inputs
-    )
+    template = naming_outputs(template, names_in(y_true))
+    roles = {"y_true": y_true, "y_pred": y_pred, "w": w, "t": t, "key": key, "block": block}
     notation = Notation(
         decimal=decimal,
         thousands=thousands,
@@ -88,7 +94,8 @@ def score(
         row_names=row_names,
         keep_totals=keep_totals,
     )
-    filled: Template = _run(source, Job(template, columns, notation))
+    sources = Sources(source, history, series, season, labels, on)
+    filled: Template = sources.score(template, roles | inputs, notation, adds_comparison)
     return filled
 
 
@@ -108,16 +115,3 @@ def _match_names(groups: GroupBy, key: tuple[Any, ...]) -> tuple[GroupBy, tuple[
                 groups.metric, names, groups.max_groups, on_invalid=groups.on_invalid
             )
     return groups, key
-
-
-def _run(source: Any, job: Job) -> Any:
-    if type(source).__module__.startswith("dask"):
-        return score_dask(source, job).finish()
-    if hasattr(type(source), "mapInArrow"):
-        return score_spark(source, job).finish()
-    if hasattr(type(source), "to_spark"):
-        return score_pandas_on_spark(source, job).finish()
-    paths = [source] if isinstance(source, str | os.PathLike) else source
-    if isinstance(paths, list | tuple | Iterator) and not hasattr(paths, "__arrow_c_stream__"):
-        return require_extra("runscore.sources.files", "files").score_files(paths, job)
-    return score_table(source, job).finish()

@@ -16,11 +16,12 @@ FRAME_ROWS = 1 << 21  # rows that are in memory already need no small pieces
 
 
 def score_table(source: Any, job: Job, origin: str = "the table") -> Progress:
-    def pieces() -> Iterator[Piece]:
-        with reading(origin):  # a query or a dataset does its work as it is read
-            yield from _pieces(source, job, origin)
+    return Progress.of(read_table(source, job, origin), job)
 
-    return Progress.of(pieces(), job)
+
+def read_table(source: Any, job: Job, origin: str) -> Iterator[Piece]:
+    with reading(origin):  # a query or a dataset does its work as it is read
+        yield from _pieces(source, job, origin)
 
 
 def header_of(columns: Iterable[Any], levels: Iterable[Any]) -> list[Any]:
@@ -67,7 +68,7 @@ def distinct(found: dict[Any, Any]) -> list[Any]:
 
 def _pieces_of_dataset(dataset: Any, job: Job) -> Iterator[Piece]:
     found = job.columns.find(dataset.schema.names, "the dataset")
-    times = [found[name] for name in job.columns.of("t")]
+    times = [found[name] for name in job.columns.of("t") if name in found]
     dataset = require_extra("runscore.sources.int96", "files").in_microseconds(dataset, times)
     scanner = dataset.scanner(
         columns=distinct(found), batch_size=PIECE_ROWS, batch_readahead=2, fragment_readahead=1

@@ -52,7 +52,7 @@ def times(column: Any, time_format: str | None, zone: tzinfo) -> Any:
     """A column that `update` reads as the source means it. Dates begin in `zone`."""
     unit = _UNITS.get(time_format or "")
     form = _compile(time_format) if time_format and not unit else None
-    if _is_written(column, form):
+    if is_written(column, form):
         text = require_extra("runscore.sources.time_text", "files")
         parsed = text.parse(column, form, zone is not UTC)
         return parsed if form else _interpret(parsed, unit, zone)
@@ -70,7 +70,7 @@ def _value_type(column: Any) -> Any:
     return getattr(kind, "value_type", kind)
 
 
-def _is_written(column: Any, form: TimeFormat | None) -> bool:
+def is_written(column: Any, form: TimeFormat | None) -> bool:
     """Whether the column holds text, or numbers whose digits a format is to read."""
     if isinstance(column, list):  # values from JSON
         return True

@@ -49,13 +49,13 @@ class Totals:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._names = [names[0] for names in job.columns.values[:2]]
-        self._whole = self._since_label = np.zeros((2, 1))
+        self._whole = self._since_label = np.zeros((len(self._names), 1))
         self._terms = 0
         self._labels_seen: set[str] = set()
 
     def marked(self, piece: Piece, labels: dict[int, str], is_last: bool) -> Piece:
         """The piece, with each row of totals among its flaws."""
-        if not piece.numbers or not all(name in piece.columns for name in self._names):
+        if not (piece.numbers and self._names and piece.columns.keys() >= {*self._names}):
             return piece
         values = np.stack([self._job.numbers(name, piece) for name in self._names])
         complete = np.isfinite(values).all(axis=0)
@@ -94,7 +94,8 @@ class Totals:
             is_alone = label not in self._labels_seen and list(labels.values()).count(label) == 1
             return bool(_BARE.fullmatch(label) and is_alone and self._terms)
         is_sum = _equal(values, self._whole - values, _UNLABELLED_TOLERANCE).item()
-        return bool(is_sum and values.all() and self._terms > _FEWEST_TERMS)
+        # In a lone column, such as the labels' or a history's, that may well be chance.
+        return bool(is_sum and len(values) > 1 and values.all() and self._terms > _FEWEST_TERMS)
 
 
 def _equal(values: NDArray[Any], sums: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ from runscore.stores.store cimport Store
 cdef class State:
     cdef readonly Store store
     cdef readonly Groups groups
-    cdef public int64_t skipped
+    cdef public int64_t skipped, unpredicted
     cdef public set saves
     cdef public tuple orders
     cdef bint is_limited

@@ -53,6 +53,7 @@ class State:
     if TYPE_CHECKING:  # declared in the .pxd
         groups: Any
         skipped: int
+        unpredicted: int
         saves: set[str] | None
         orders: tuple[Any, ...]
         is_limited: bool
@@ -178,6 +179,7 @@ class State:
         self.commit(parcels)
         self.orders = self.orders if orders is None else orders
         self.skipped += other.skipped if only < 0 else 0
+        self.unpredicted += other.unpredicted if only < 0 else 0
         if saves:
             self.saves = self.saves or set()
             self.saves.update(saves)
@@ -188,10 +190,10 @@ class State:
             total += self.store.count(slot)
         return int(total)
 
-    def read_all(self) -> tuple[Store, list[Any] | None, Any]:
+    def read_all(self, only_totals: bool = False) -> tuple[Store, list[Any] | None, Any]:
         """The store, its keys, and its `read_all`, all of one moment."""
         store, groups = self.store, self.groups
-        readings = store.read_all(1 if groups is None else len(groups.keys))
+        readings = store.read_all(1 if groups is None else len(groups.keys), only_totals)
         return store, None if groups is None else groups.keys[:], readings
 
     def load(self, kernel: Kernel, keys: list[Any] | None, stored: Any) -> None:

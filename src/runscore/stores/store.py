@@ -98,12 +98,19 @@ class Store:
         """Write `reading_width` numbers: the count, each formula's value, perhaps more."""
         raise NotImplementedError
 
-    def read_all(self, slots: Py_ssize_t) -> tuple[bytearray, bytes | None]:
-        """The readings of the first slots; a timeline gives its buckets', and who each one is."""
-        readings = bytearray(8 * slots * self.reading_width)
+    def read_all(
+        self, slots: Py_ssize_t, only_totals: bool = False
+    ) -> tuple[bytearray, bytes | None]:
+        """The readings of the first slots; a timeline gives its buckets', and who each one is.
+
+        `only_totals` leaves out the records of blocks, which the next reading then writes over.
+        """
+        step: Py_ssize_t = self.layout.reading_width if only_totals else self.reading_width
+        readings = bytearray(8 * (slots * step + self.reading_width - step))
         out = cython.cast(p_double, address(readings))
         for slot in range(slots):
-            self.read(slot, out + slot * self.reading_width)
+            self.read(slot, out + slot * step)
+        del readings[8 * slots * step :]
         return readings, None
 
     def dump(self, slots: list[int]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from runscore.core.settings import checked
 from runscore.core.snapshot import Snapshot
 from runscore.inputs.keys import as_key, fit_keys
 from runscore.stores.groups import MOST_SLOTS
+from runscore.wrappers.means import Means
 from runscore.wrappers.timeline import Every, Timeline, coarsen, pool
 from runscore.wrappers.windows import Clocked
 from runscore.wrappers.wrapper import require_within
@@ -128,6 +129,20 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
         state_of(total).merge(state_of(self))
         return total
 
+    def mean(self, weights: Mapping[Any, float] | None = None) -> Result_co:
+        """The mean of the groups' results, with equal weights or one for each key.
+
+        Groups without rows are left out. Bounds and rankings take the groups as independent.
+
+        >>> from runscore import MAE
+        >>> by_key = GroupBy(MAE())
+        >>> by_key.update([1, 3, 8], [0, 0, 0], key=["a", "a", "b"])
+        >>> by_key.mean(), by_key.total().result()
+        (5.0, 4.0)
+        """
+        mean: Result_co = Means(self, weights=weights).snapshot().result()
+        return mean
+
     def rollup(self, *names: str | Callable[[Any], Any]) -> Self:
         """Fewer groups: keep the named parts of each key, or map each key through a function."""
         self._require_unordered("rollup()")
@@ -182,6 +197,7 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
             if column.dtype.kind == "f" and members[name.partition(".")[0]].better is not None
             if {"difference", "gap", "skill"}.isdisjoint(name.split(".")[1:])
         }
+        scores |= {self.blueprint.schema.titled(name): column for name, column in scores.items()}
         by = next(iter(scores), None) if by is None else by
         if by not in scores:
             raise ValueError(f"by must be a metric with a direction, of {list(scores)}, not {by!r}")

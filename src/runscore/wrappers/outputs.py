@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -17,18 +18,56 @@ class PerOutput(Wrapper[Any]):
     """The metric for each of k outputs, or their average.
 
     Rows have the shape (n, k), or (k,) for one. `average="variance"` weighs each output by the
-    variance of its target. Invalid values are skipped, and counted, cell by cell.
+    variance of its target, and a list gives each its weight. Tables call the outputs by their
+    `names`, or else by number. Invalid values are skipped, and counted, cell by cell.
 
     >>> from runscore import RMSE
     >>> PerOutput(RMSE())([1, 7], [0, 0])
     array([1., 7.])
     """
 
-    average: Literal["uniform", "variance"] | None = None
+    average: Literal["uniform", "variance"] | tuple[float, ...] | list[float] | None = None
+    names: tuple[str, ...] | list[str] | None = None
+    lenient_settings = ("names",)
     _level = Level.OUTPUTS
 
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
-        return {"view": OutputsView(inner.view.members, self.average), "per_output": True}
+        average, names = self.average, self.names or ()
+        if not _can_name(names):
+            raise ValueError(f"names must be different strings, not {names!r:.200}")
+        weights: tuple[float, ...] = ()
+        if isinstance(average, tuple | list):
+            is_valid = all(type(each) in (int, float) and 0 <= each < np.inf for each in average)
+            if not (is_valid and any(average)):
+                raise ValueError(
+                    "average needs a finite weight for each output, none negative and not all 0, "
+                    f"not {average!r:.200}"
+                )
+            weights, average = tuple(weight / max(average) for weight in average), "uniform"
+        if names and average:
+            raise ValueError("an average has no outputs to name")
+        view = OutputsView(inner.view.members, average)
+        return {"view": view, "per_output": True, "output_names": names, "output_weights": weights}
+
+
+def _can_name(names: Sequence[Any]) -> bool:
+    """Of "a" and "low.a", the first one's bound would have the column of the second."""
+    if not all(isinstance(name, str) and name for name in names):
+        return False
+    endings = {name[at + 1 :] for name in names for at, mark in enumerate(name) if mark == "."}
+    return len({*names} - endings) == len(names)
+
+
+def naming_outputs(template: Any, columns: Sequence[Any]) -> Any:
+    """The template, in which outputs without names have those of their columns if they can."""
+    blueprint, names = template.blueprint, tuple(map(str, columns))
+    schema, spec = blueprint.schema, blueprint.spec
+    is_unnamed = schema.per_output and not (schema.output_names or blueprint.view.is_averaged)
+    if not (is_unnamed and _can_name(names)):
+        return template
+    if isinstance(template, PerOutput):
+        return spec.having(names=names).blank()
+    return spec.having(metric=naming_outputs(template.metric, names).blueprint.spec).blank()
 
 
 @dataclass(frozen=True, eq=False)

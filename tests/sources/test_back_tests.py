@@ -1,0 +1,174 @@
+"""Scales from a history, and vectors from columns."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import runscore as rs
+
+SCALED = rs.GroupBy(rs.Suite(rs.MASE(), rs.RMSSE()))
+NAMES = {"y_true": "y", "y_pred": "ets", "key": "id", "series": "id"}
+
+
+def frames(series=6, seed=0):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(9, 30, series)
+    ids = np.arange(series).repeat(lengths)
+    train = pd.DataFrame({"id": ids, "ds": np.concatenate(list(map(np.arange, lengths)))})
+    train["y"] = rng.normal(size=len(ids)) * 10.0 ** (ids % 4)
+    cv = pd.DataFrame({"id": np.arange(series).repeat(4), "ds": np.tile(range(40, 44), series)})
+    for name in "y", "ets", "theta", "naive":
+        cv[name] = rng.normal(size=len(cv))
+    return train, cv
+
+
+def by_hand(train, cv, season=1):
+    expected = {}
+    for id, rows in cv.groupby("id"):
+        naive, e = train.y[train.id == id].diff(season).dropna(), rows.y - rows.ets
+        ratios = e.abs().mean() / naive.abs().mean(), np.sqrt((e**2).mean() / (naive**2).mean())
+        expected[id] = pytest.approx(dict(zip(["mase", "rmsse"], ratios, strict=True)), rel=1e-13)
+    return expected
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("season", [None, 7])
+def test_scales_in_any_order_of_rows(convert, season, monkeypatch):
+    monkeypatch.setattr("runscore.sources.tables.FRAME_ROWS", 17)
+    train, cv = frames()
+    train.loc[3, "y"] = np.nan
+    score = partial(rs.score, convert(cv), SCALED, season=season, **NAMES)
+    shuffled = train.sample(frac=1, random_state=0)
+    dated = shuffled.assign(ds=pd.to_datetime(shuffled.ds, unit="D"))
+    for history, t in (
+        (train, None),
+        (train.sort_values("ds"), None),
+        (shuffled, "ds"),
+        (dated, "ds"),
+    ):
+        assert score(history=convert(history), t=t).result() == by_hand(train, cv, season or 1)
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_history_in_text_meets_ids_that_are_numbers(dated, tmp_path):
+    train, cv = frames()
+    written = train.assign(ds=pd.to_datetime(train.ds, unit="D")) if dated else train
+    written.sample(frac=1, random_state=0).to_csv(tmp_path / "train.csv")
+    found = rs.score(cv, SCALED, history=tmp_path / "train.csv", t="ds", **NAMES)
+    assert found.result() == by_hand(train, cv)
+
+
+def test_one_series_several_outputs_and_a_last_value_that_is_a_sum(tmp_path):
+    (tmp_path / "train.csv").write_text("a,b\n1,0\n2,10\n3,0\n4,10\n10,0\n")
+    cv, history = pd.DataFrame({"a": [9], "b": [5], "p": [0]}), tmp_path / "train.csv"
+    assert rs.score(cv, rs.MASE(), y_true="a", y_pred="p", history=history).result() == 4
+    both = rs.score(
+        cv, rs.PerOutput(rs.MASE()), y_true=["a", "b"], y_pred=["p", "p"], history=history
+    )
+    assert both.result().tolist() == [4, 0.5]
+
+
+def test_series_without_a_scale_are_invalid_rows():
+    train, cv = frames()
+    flat, absent = train.assign(y=train.y.where(train.id != 2, 5)), train[train.id != 2]
+    for history, reason in (flat, "a scale of zero"), (absent, "no two values of that series"):
+        with pytest.raises(ValueError, match=f"row 8: column 'id' is 2, but .*{reason}"):
+            rs.score(cv, SCALED, history=history, **NAMES)
+        skipping = rs.GroupBy(rs.MASE(on_invalid="skip"))
+        found = rs.score(cv, skipping, history=history, **NAMES)
+        assert (found.skipped, 2 in found) == (4, False)
+
+
+def test_bad_histories_are_refused():
+    train, cv = frames()
+    for changes, message in [
+        ({"history": pd.concat([train, train.tail(1)]), "t": "ds"}, "same time in series '5'"),
+        ({"history": train.assign(ds=train.ds.where(train.ds != 4)), "t": "ds"}, "needs its time"),
+        ({"history": train.head(0)}, "no rows"),
+        ({"history": train.drop(columns="y")}, "the history has no column 'y'"),
+        ({"history": None}, "need history="),
+        ({"series": None}, "name the history's series"),
+        ({"season": 0}, "at least 1"),
+        ({"season": 99}, "99 rows apart"),
+        ({"naive_mae": "theta"}, "not from both"),
+        ({"metric": rs.GroupBy(rs.MASE(2))}, "need a scale"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            rs.score(cv, **{"metric": SCALED, "history": train} | NAMES | changes)
+
+
+def test_a_local_history_serves_a_cluster():
+    dd, (train, cv) = pytest.importorskip("dask.dataframe"), frames()
+    found = rs.score(dd.from_pandas(cv, 3), SCALED, history=train, **NAMES)
+    assert found.result() == by_hand(train, cv)
+    with pytest.raises(TypeError, match="cannot be on a cluster"):
+        rs.score(cv, SCALED, history=dd.from_pandas(train, 2), **NAMES)
+
+
+def test_the_series_are_the_blocks_of_a_comparison():
+    train, cv = frames(12)
+    named = {"y_true": "y", "y_pred": ["ets", "theta"], "history": train, "series": "id"}
+    found, by_id = (rs.score(cv, rs.MASE(), block=each, **named).result() for each in (None, "id"))
+    assert found.difference == pytest.approx(by_id.difference)
+
+
+def test_utilsforecast():
+    losses = pytest.importorskip("utilsforecast.losses")
+    from utilsforecast.evaluation import evaluate
+
+    (train, cv), models = frames(20), ["ets", "theta", "naive"]
+    theirs = [losses.rmse, *(partial(each, seasonality=7) for each in (losses.mase, losses.rmsse))]
+    expected = evaluate(cv, theirs, train_df=train, id_col="id", agg_fn="mean").set_index("metric")
+    suite = rs.GroupBy(rs.Suite(rs.RMSE(), rs.MASE(), rs.RMSSE()))
+    found = rs.score(cv, suite, history=train, season=7, **NAMES | {"y_pred": models}).mean()
+    for name, ranking in found.items():
+        assert ranking.values == pytest.approx(expected.loc[name].to_dict(), rel=1e-12)
+
+
+LEVELS, Y, Q = [0.1, 0.9], [1.0, 5, 3], [[0.0, 2], [1, 4], [3, 9]]
+OF_VECTORS = rs.Suite(rs.WQL(LEVELS), rs.CRPS())
+
+
+def test_vectors_from_columns_and_from_lists(tmp_path):
+    frame = pd.DataFrame(Q, columns=["low", "high"]).assign(y_true=Y, both=Q)
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    frame.drop(columns="both").to_csv(tmp_path / "a.csv")
+    fixed = pl.from_pandas(frame).cast({"both": pl.Array(pl.Float32, 2)})
+    expected = OF_VECTORS(Y, quantiles=Q, samples=Q)
+    for source in frame, pl.from_pandas(frame), fixed, *tmp_path.iterdir():
+        for names in ["low", "high"], *["both"] * (not str(source).endswith("csv")):
+            assert rs.score(source, OF_VECTORS, quantiles=names, samples=names).result() == expected
+
+
+def test_vectors_of_several_models_and_outputs():
+    frame = pd.DataFrame(np.c_[Y, Q, np.add(Q, 1)], columns=["y", "a-1", "a-9", "b-1", "b-9"])
+    expected = pytest.approx([rs.WQL(LEVELS)(Y, quantiles=np.add(Q, shift)) for shift in (0, 1)])
+    named = {"y_pred": ["a", "b"], "quantiles": ["{model}-1", "{model}-9"]}
+    assert list(rs.score(frame, rs.WQL(LEVELS), y_true="y", **named).result()[:2]) == expected
+    named = {"y_true": ["y", "y"], "quantiles": [["a-1", "a-9"], ["b-1", "b-9"]]}
+    assert rs.score(frame, rs.PerOutput(rs.WQL(LEVELS)), **named).result().tolist() == expected
+    frame.loc[1, "b-1"] = np.nan
+    with pytest.raises(ValueError, match="row 1: column 'b-1' is nan, but values must be finite"):
+        rs.score(frame, rs.PerOutput(rs.WQL(LEVELS)), **named)
+
+
+def test_bad_vectors(tmp_path):
+    def score(lists, metric=OF_VECTORS, **names):
+        lines = (json.dumps({"y_true": 1, "quantiles": each, "samples": each}) for each in lists)
+        (tmp_path / "a.jsonl").write_text("\n".join(lines))
+        return rs.score(tmp_path / "a.jsonl", metric, **names)
+
+    assert score([[1, 2], None, [1, None]], rs.Suite(OF_VECTORS, on_invalid="skip")).skipped == 2
+    with pytest.raises(ValueError, match=r"line 2: .* needs a list of 2 numbers"):
+        score([[1, 2], [1, 2, 3]])
+    with pytest.raises(ValueError, match="a column for each level"):
+        score([[1, 2]], quantiles=["a", "b", "c"])
+    for lists in [1, 2], ["a", "b"], [[1, 2], "b"], [["a", "b"]]:
+        with pytest.raises((TypeError, ValueError), match="column 'quantiles'"):
+            score(lists)
