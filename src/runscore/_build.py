@@ -38,6 +38,7 @@ HOTTEST = [
     f"runscore.kernels.{name}"
     for name in ("loops", "elementary", "deviance", "reductions", "sketch", "tallies")
 ]
+HOTTEST += ["runscore.inputs.clock"]
 WIDE_FLAGS = {
     "avx2": (["-mavx2"], ["/arch:AVX2"]),
     "avx512": ([f"-mavx512{part}" for part in ("f", "dq", "vl", "bw")], ["/arch:AVX512"]),
@@ -56,7 +57,7 @@ class BuildExtensions(build_ext):  # type: ignore[misc]
         for original in [each for each in self.extensions if on_x86 and each.name in HOTTEST]:
             for build in WIDE_FLAGS:
                 wide = copy.deepcopy(original)
-                wide.name = wide.name.replace(".kernels.", f".kernels.{build}.")
+                wide.name = f".{build}.".join(wide.name.rsplit(".", 1))
                 vars(wide).update(_full_name=wide.name, _file_name=self.get_ext_filename(wide.name))
                 self.extensions = [*self.extensions, wide]
 

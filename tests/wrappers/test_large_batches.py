@@ -31,21 +31,24 @@ def assert_exact(result, *columns):
     centre, mae = mean(lambda a, _: a), mean(lambda a, b: abs(a - b))
     assert result["mae"] == pytest.approx(mae, rel=1e-13)
     assert result["mbe"] == pytest.approx(mean(lambda a, b: a - b), abs=1e-13 * mae)
-    assert result["max_error"] == max(abs(a - b) for a, b in zip(y, p, strict=True))
+    if "max_error" in result:
+        assert result["max_error"] == max(abs(a - b) for a, b in zip(y, p, strict=True))
     unexplained = mean(lambda a, b: (a - b) ** 2) / mean(lambda a, _: (a - centre) ** 2)
     assert result["r2"] == pytest.approx(1 - unexplained, abs=1e-13 * max(1, unexplained))
 
 
 @pytest.mark.parametrize("count", [300, 5000, 40_000])
 @pytest.mark.parametrize("form", ["integers", "texts", "pairs", "sorted"])
-def test_groups(count, form):
+@pytest.mark.parametrize("suite", [SUITE, rs.Suite()])
+def test_groups(count, form, suite):
     rng = np.random.default_rng(count)
     groups, ids = rng.integers(count, size=ROWS), rng.integers(-(2**63), 2**63, count)
     groups = np.sort(groups) if form == "sorted" else groups
+    ids[::2] = np.arange(0, count, 2)
     ids = np.char.add("store ", ids.astype(str)) if form == "texts" else ids
     rows = hard_rows(rng, groups)
     key = (ids[groups], groups % 3) if form == "pairs" else ids[groups]
-    results = rs.GroupBy(SUITE)(*rows[:2], w=rows[2], key=key)
+    results = rs.GroupBy(suite)(*rows[:2], w=rows[2], key=key)
     assert len(results) == len(set(groups.tolist()))
     for group in groups[[0, ROWS // 2, -1]]:
         key = (ids[group], group % 3) if form == "pairs" else ids[group]
@@ -83,9 +86,15 @@ def test_decay(half_life, by):
 
 @pytest.mark.parametrize("shape", [(64, 8), (3000, 300), (70, 5000)])
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_outputs(shape, order):
-    y, p = (np.asarray(each, order=order) for each in np.random.default_rng(0).random((2, *shape)))
-    results = rs.PerOutput(SUITE)(y, p)
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("suite", [SUITE, rs.Suite()])
+def test_outputs(shape, order, weighted, suite):
+    rng = np.random.default_rng(0)
+    y, p = (np.asarray(each, order=order) for each in 1e9 + rng.random((2, *shape)))
+    w = rng.integers(3, size=shape[0]) / 2 if weighted else np.ones(shape[0])
+    p[rng.integers(shape[0], size=3), shape[1] // 2] = np.nan
+    results = rs.PerOutput(suite, on_invalid="skip")(y, p, w=w if weighted else None)
     for output in 0, shape[1] // 2, shape[1] - 1:
         one = {name: values[output] for name, values in results.items()}
-        assert_exact(one, y[:, output], p[:, output], np.ones(shape[0]))
+        kept = (w > 0) & ~np.isnan(p[:, output])
+        assert_exact(one, y[kept, output], p[kept, output], w[kept])

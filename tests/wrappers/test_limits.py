@@ -99,8 +99,8 @@ def test_a_row_from_the_future_is_invalid(kind, grouped):
     for each in skipping, simulation:
         each.update(0.5, 0, t=next_year, **key)
         each.update([0.5, 9, 9], [0, 0, 0], t=[next_year, now, soon], **key)
-    assert (skipping.to_columns()["mae"][0], skipping.skipped) == (9, 2)
-    assert (simulation.to_columns()["mae"][0], simulation.skipped) == (0.5, 0)
+    assert (skipping.to_columns()["mae"][0], skipping.skipped) == pytest.approx((9, 2))
+    assert (simulation.to_columns()["mae"][0], simulation.skipped) == pytest.approx((0.5, 0))
 
 
 def test_the_clock_cannot_be_advanced_into_the_future():

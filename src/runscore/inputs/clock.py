@@ -9,6 +9,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_double, pointer, void
 from cython.cimports.cpython import datetime as c_datetime
+from cython.cimports.libc.math import floor
 from cython.cimports.libc.stdint import INT64_MIN, int64_t
 from cython.cimports.runscore.support.memory import address
 
@@ -18,8 +19,8 @@ INVALID = INT64_MIN  # as NumPy's NaT
 FIRST_SECOND = int(datetime(1678, 1, 1, tzinfo=UTC).timestamp())
 END_SECOND = int(datetime(2262, 1, 1, tzinfo=UTC).timestamp())
 
-_FIRST_SECOND = cython.declare(int64_t, FIRST_SECOND)
-_END_SECOND = cython.declare(int64_t, END_SECOND)
+_FIRST_SECOND = cython.declare(double, FIRST_SECOND)
+_END_SECOND = cython.declare(double, END_SECOND)
 _SLACK = cython.declare(int64_t, 4)  # buckets by which a calendar may stray from even steps
 _NAIVE_EPOCH = cython.declare(object, datetime(1970, 1, 1))
 _AWARE_EPOCH = cython.declare(object, datetime(1970, 1, 1, tzinfo=UTC))
@@ -31,12 +32,13 @@ def floor_divide(a: int64_t, b: int64_t) -> int64_t:
 
 
 def _from_seconds(seconds: double) -> int64_t:
-    if not _FIRST_SECOND <= seconds < _END_SECOND:
-        return INT64_MIN
-    whole: int64_t = cython.cast(int64_t, seconds)
-    if seconds < 0:
-        whole -= whole > seconds
-    return whole * 1_000_000_000 + cython.cast(int64_t, (seconds - whole) * 1e9 + 0.5)
+    """It has no branch, so that a loop over it is vectorised."""
+    inside = min(_END_SECOND, max(_FIRST_SECOND, seconds))
+    whole = floor(inside)
+    time: int64_t = cython.cast(int64_t, whole) * 1_000_000_000
+    time += cython.cast(int64_t, (inside - whole) * 1e9 + 0.5)
+    is_valid: int64_t = (seconds >= _FIRST_SECOND) & (seconds < _END_SECOND)
+    return (time & -is_valid) | (INT64_MIN & (is_valid - 1))
 
 
 def convert_seconds(seconds: p_double, n: Py_ssize_t, out: pointer[int64_t]) -> void:
@@ -57,7 +59,7 @@ def quick_time(t: Any, out: pointer[int64_t]) -> bint:
     if isinstance(t, float):
         out[0] = _from_seconds(t)
     elif type(t) is int:
-        out[0] = _from_seconds(t) if _FIRST_SECOND <= t < _END_SECOND else INT64_MIN
+        out[0] = _from_seconds(t) if -(2**40) < t < 2**40 else INT64_MIN
     elif c_datetime.PyDateTime_CheckExact(t):
         since = t - (_NAIVE_EPOCH if t.tzinfo is None else _AWARE_EPOCH)
         seconds: int64_t = c_datetime.timedelta_days(since)

@@ -19,5 +19,6 @@ cdef inline int _abbreviate_all(KeySource source, int form, Selection selection,
 cdef bint _note_firsts(Level* level, Py_ssize_t known, Selection* selection, int* numbers) noexcept nogil
 cdef bint _number_texts(KeySource* source, Level* level, Selection* selection, int* numbers) noexcept nogil
 cdef bint refine(Level* level, Level** last, int64_t* codes, Selection* selection, int* numbers) noexcept nogil
-cdef bint refine_by_key(KeySource* source, Level* levels, Level** last, Selection* selection, int* numbers) noexcept nogil
+cdef bint _name_parents(Level* level, int64_t* codes, Py_ssize_t n, int* numbers) noexcept nogil
+cdef bint refine_by_key(KeySource* source, Level* levels, Level** last, Selection* selection, int* numbers, bint is_final) noexcept nogil
 cdef void release_levels(Level* levels, Py_ssize_t n) noexcept nogil

@@ -10,7 +10,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, p_char, p_int, pointer, pp_char, void
 from cython.cimports import numpy as cnp
-from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcmp, memcpy
 from cython.cimports.runscore.inputs.structs import (
     FIXED_TEXT,
@@ -216,21 +216,41 @@ def refine(
     return _note_firsts(level, known, selection, numbers)
 
 
+def _name_parents(
+    level: pointer[Level], codes: pointer[int64_t], n: Py_ssize_t, numbers: p_int
+) -> bint:
+    """Numbers for a later level to split. A small code needs no search: it is its own, inverted."""
+    bits: uint64_t = 0
+    for i in range(n):
+        bits, numbers[i] = bits | codes[i], ~codes[i]
+    if bits <= INT32_MAX:
+        return True
+    if not index.intern_all(cython.address(level.index), cython.NULL, codes, n, numbers):
+        return False
+    for i in range(n):
+        numbers[i] = ~codes[i] if cython.cast(uint64_t, codes[i]) <= INT32_MAX else numbers[i]
+    return True
+
+
 def refine_by_key(
     source: pointer[KeySource],
     levels: pointer[Level],
     last: pointer[pointer[Level]],
     selection: pointer[Selection],
     numbers: p_int,
+    is_final: bint,
 ) -> bint:
-    """`refine` by a column of keys, which takes two levels: one for its texts."""
+    """`refine` by a column of keys, which takes two levels: one for its texts.
+
+    Unless it `is_final`, another level must follow.
+    """
     codes, texts = cython.declare(int64_t[CHUNK]), cython.declare(cython.int[CHUNK])
     if not source.stride:  # one key for all the rows
         return True
+    given = cython.cast(pointer[int64_t], codes)
     if source.form == INTEGERS and source.width == 8 == source.stride and not selection.rows:
         given = cython.cast(pointer[int64_t], source.values) + selection.start
-        return refine(levels, last, given, selection, numbers)
-    if source.form == INTEGERS:
+    elif source.form == INTEGERS:
         local = source[0]
         for i in range(selection.n):
             codes[i] = _integer(cython.address(local), row_of(selection, i))
@@ -242,7 +262,10 @@ def refine_by_key(
             codes[i] = texts[i]
     else:
         return False
-    return refine(levels, last, codes, selection, numbers)
+    if is_final or last[0]:
+        return refine(levels, last, given, selection, numbers)
+    last[0] = levels
+    return _name_parents(levels, given, selection.n, numbers)
 
 
 def release_levels(levels: pointer[Level], n: Py_ssize_t) -> void:
@@ -266,7 +289,7 @@ def number_rows(columns: list[KeyColumn], rows: Py_ssize_t) -> tuple[Any, list[A
                 column = columns[i]
                 source, at = cython.address(column.source), out + chunk.start
                 if not refine_by_key(
-                    source, levels + 2 * i, cython.address(last), cython.address(chunk), at
+                    source, levels + 2 * i, cython.address(last), cython.address(chunk), at, True
                 ):
                     raise MemoryError
             chunk.start += chunk.n

@@ -28,5 +28,6 @@ cdef class Batch:
     cdef void copy_rows(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t* places, double* out) except *
 
 cdef Batch new_batch(Kernel kernel, Py_ssize_t count)
-cdef void fetch_labels(Rows* rows, Py_ssize_t start, Py_ssize_t n, int64_t* out) noexcept nogil
+cdef void _relabel(void* grid, int64_t* times, Py_ssize_t n) noexcept nogil
+cdef void fetch_labels(Rows* rows, Selection chunk, int64_t* out) noexcept nogil
 cdef bint number(Rows* rows, Level* levels, Level** last, Selection* selection, int* numbers, bint keys_only) noexcept nogil

@@ -167,22 +167,36 @@ def new_batch(kernel: Kernel, count: Py_ssize_t) -> Batch:
     return batch
 
 
-def fetch_labels(
-    rows: pointer[Rows], start: Py_ssize_t, n: Py_ssize_t, out: pointer[int64_t]
-) -> void:
-    """The rows' buckets, for a batch that has several."""
-    chunks.fetch_times(rows, start, n, out)
+def _relabel(grid: p_void, times: pointer[int64_t], n: Py_ssize_t) -> void:
+    """Times in order mostly share a bucket, which the earliest and the latest then tell."""
     span = cython.declare(int64_t[2], [INT64_MAX, INT64_MIN])
-    for i in range(n if rows.has_invalid_times else 0):
-        out[i] = max(out[i], rows.earliest)
-    loops.widen_span(out, n, span)
-    cython.cast(Grid, rows.grid).relabel(span, 2)
-    if span[0] == span[1]:  # as is usual for rows in order
+    loops.widen_span(times, n, span)
+    is_rising: bint = (times[n - 1] >> 1) - (times[0] >> 1) > (span[1] >> 2) - (span[0] >> 2)
+    cython.cast(Grid, grid).relabel(span, 2)
+    if span[0] == span[1]:
         for i in range(n):
-            out[i] = span[0]
+            times[i] = span[0]
+    elif is_rising and n > 32:
+        _relabel(grid, times, n // 2)
+        _relabel(grid, times + n // 2, n - n // 2)
     else:
-        cython.cast(Grid, rows.grid).relabel(out, n)
-    for i in range(n if span[0] < rows.oldest else 0):
+        cython.cast(Grid, grid).relabel(times, n)
+
+
+def fetch_labels(rows: pointer[Rows], chunk: Selection, out: pointer[int64_t]) -> void:
+    """The buckets of some rows, for a batch that has several."""
+    if not chunk.rows:
+        chunks.fetch_times(rows, chunk.start, chunk.n, out)
+    else:
+        for i in range(chunk.n):
+            out[i] = cython.cast(
+                pointer[int64_t], rows.times.data + chunk.rows[i] * rows.times.stride
+            )[0]
+        chunks.convert_times(rows, out, chunk.n, out)
+    for i in range(chunk.n if rows.has_invalid_times else 0):
+        out[i] = max(out[i], rows.earliest)
+    _relabel(rows.grid, out, chunk.n)
+    for i in range(chunk.n if rows.oldest > INT64_MIN + 1 else 0):
         out[i] = max(out[i], rows.oldest - 1)
 
 
@@ -198,14 +212,14 @@ def number(
     codes, n = cython.declare(int64_t[CHUNK]), selection.n
     last[0] = cython.NULL
     for i in range(rows.key_count):
-        if not numbering.refine_by_key(rows.keys + i, levels + 2 * i, last, selection, numbers):
+        is_final: bint = i == rows.key_count - 1 and (keys_only or not (rows.grid or rows.blocks))
+        if not numbering.refine_by_key(
+            rows.keys + i, levels + 2 * i, last, selection, numbers, is_final
+        ):
             return False
     levels += 2 * rows.key_count
     if rows.grid and not keys_only:
-        for i in range(n if selection.rows else 1):
-            fetch_labels(
-                rows, numbering.row_of(selection, i), 1 if selection.rows else n, codes + i
-            )
+        fetch_labels(rows, selection[0], codes)
         if not numbering.refine(levels, last, codes, selection, numbers):
             return False
     if rows.blocks and not keys_only:

@@ -10,9 +10,11 @@ from cython.cimports.libc.stdint import INT64_MIN, int64_t
 from cython.cimports.libc.stdlib import malloc
 from cython.cimports.libc.string import memset
 from cython.cimports.runscore.inputs.clock import convert_seconds
-from cython.cimports.runscore.inputs.structs import Column
+from cython.cimports.runscore.inputs.structs import Column, Selection
 from cython.cimports.runscore.kernels import deviance, lanes, loops, sketch
 from cython.cimports.runscore.kernels.definitions import (
+    ACROSS,
+    ACROSS_SUMS,
     BATCH_PATIENCE,
     COUNT,
     FUSED_SUMS,
@@ -212,35 +214,70 @@ def null_deviance(
     own[0] = loops.product_sum(spare, w, cython.NULL, n)
 
 
-def absorb_fused(space: pointer[Workspace], lane: p_double, n: Py_ssize_t) -> bint:
-    """`absorb` for unjudged rows, by the default suite's one loop.
+def _summarise_fused(
+    layout: pointer[Layout], sums: p_double, pivot: double, n: Py_ssize_t, summary: p_double
+) -> bint:
+    """Make a lane of the fused loop's sums, unless a row is amiss or the variance would cancel."""
+    weight, spread = sums[SUM_WEIGHT], sums[SUM_SPREAD]
+    offset = sums[SUM_DEVIATION] / weight
+    moment = spread - sums[SUM_DEVIATION] * offset
+    total = weight + spread + sums[SUM_SQUARED] + sums[SUM_WEIGHTLESS]  # finite if all is valid
+    summary[COUNT], summary[WEIGHT] = n - sums[SUM_WEIGHTLESS], weight
+    for i in range(SUM_DEVIATION):
+        summary[layout.fused[i]] = sums[i]
+    set_centre(summary + layout.fused[SUM_DEVIATION], pivot, offset)
+    summary[layout.fused[SUM_SPREAD]] = moment
+    return (
+        total - total == 0.0
+        and weight != 0.0
+        and (spread <= 8 * moment or not layout.centres.count)
+    )
 
-    False, with nothing changed, if a row may not count, or the variance would cancel.
-    """
+
+def absorb_fused(space: pointer[Workspace], lane: p_double, n: Py_ssize_t) -> bint:
+    """`absorb` for unjudged rows, by the default suite's one loop. If False, nothing has changed."""
     layout, sums = space.layout, cython.declare(double[FUSED_SUMS])
     if not layout.fused:
         return False
     for model in range(layout.models):
         y, p = space.columns[2 * model], space.columns[2 * model + 1]
         loops.default_sums(y, p, space.weights, n, sums)
-        weight, spread = sums[SUM_WEIGHT], sums[SUM_SPREAD]
-        offset = sums[SUM_DEVIATION] / weight
-        moment = spread - sums[SUM_DEVIATION] * offset
-        total = weight + spread + sums[SUM_SQUARED] + sums[SUM_WEIGHTLESS]  # finite if all is valid
-        if not (
-            total - total == 0.0 and weight and (spread <= 8 * moment or not layout.centres.count)
-        ):
-            return False
         summary = space.summaries + model * (layout.lane_width + 2)
-        summary[COUNT], summary[WEIGHT] = n - sums[SUM_WEIGHTLESS], weight
-        for i in range(SUM_DEVIATION):
-            summary[layout.fused[i]] = sums[i]
-        set_centre(summary + layout.fused[SUM_DEVIATION], y[0], offset)
-        summary[layout.fused[SUM_SPREAD]] = moment
+        if not _summarise_fused(layout, sums, y[0], n, summary):
+            return False
     for model in range(layout.models):
         summary = space.summaries + model * (layout.lane_width + 2)
         lanes.merge(layout, lane + model * layout.outputs * layout.lane_width, summary)
     return True
+
+
+def absorb_across(
+    space: pointer[Workspace],
+    rows: pointer[Rows],
+    lane: p_double,
+    first: Py_ssize_t,
+    chunk: Selection,
+    taken: p_double,
+) -> void:
+    """`absorb_fused` for the next outputs from `first`, if they lie side by side in a table.
+
+    `taken` gets the number of rows that each output took, which is 0 where that did not work.
+    """
+    layout, sums = space.layout, cython.declare(double[ACROSS_SUMS])
+    outputs = min(ACROSS, layout.outputs - first)
+    memset(taken, 0, 8 * outputs)
+    if outputs < 4 or layout.models > 1 or not layout.fused:
+        return
+    y, p = rows.columns[0], rows.columns[1]
+    if y.output_stride == p.output_stride == 8 and y.format == p.format == ord("d"):
+        y.data += chunk.start * y.stride + 8 * first
+        p.data += chunk.start * p.stride + 8 * first
+        loops.default_sums_across(y, p, space.weights, chunk.n, outputs, sums)
+        for i in range(outputs):
+            pivot = cython.cast(p_double, y.data)[i]
+            if _summarise_fused(layout, sums + i * FUSED_SUMS, pivot, chunk.n, space.summaries):
+                lanes.merge(layout, lane + i * layout.lane_width, space.summaries)
+                taken[i] = space.summaries[COUNT]
 
 
 def absorb(space: pointer[Workspace], lane: p_double, n: Py_ssize_t) -> bint:
@@ -274,8 +311,23 @@ def absorb(space: pointer[Workspace], lane: p_double, n: Py_ssize_t) -> bint:
         for i in range(layout.sketches.count):
             kept, codes = layout.sketches.each + i, cython.cast(p_int, space.spare)
             sketch.encode(terms[kept.term], kept.setting, n, codes)
-            if not sketch.append(sketch.at(lane + kept.at), codes, w, n, BATCH_PATIENCE):
+            if not sketch.append(sketch.at(lane + kept.at), codes, w, n, 4 * BATCH_PATIENCE):
                 return False
         lanes.merge(layout, lane, summary)
         lane += layout.outputs * layout.lane_width
+    return True
+
+
+def absorb_runs(
+    space: pointer[Workspace], first_lane: p_double, numbers: p_int, n: Py_ssize_t
+) -> bint:
+    """`absorb` each run of rows that have one number, into that lane of the cell so numbered."""
+    while n:
+        length, lane = loops.run_length(numbers, n), first_lane + numbers[0] * space.layout.width
+        if not (absorb_fused(space, lane, length) or absorb(space, lane, length)):
+            return False
+        for i in range(space.layout.models * space.layout.columns):
+            space.columns[i] += length
+        space.weights += length if space.weights else 0
+        numbers, n = numbers + length, n - length
     return True

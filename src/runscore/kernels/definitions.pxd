@@ -22,12 +22,15 @@ cdef enum:              # what the default suite's loop sums
     SUM_ERROR, SUM_ABSOLUTE, SUM_SQUARED, SUM_DEVIATION, SUM_SPREAD, SUM_WEIGHT, SUM_WEIGHTLESS
     FUSED_SUMS
     FUSED_STRIPES = STRIPES * FUSED_SUMS
+    ACROSS = 256        # outputs that it takes side by side
+    ACROSS_SUMS = ACROSS * FUSED_SUMS
 
 cdef enum:              # how a tally starts
     TALLY_ROWS, TALLY_LIMIT, TALLY_WEIGHT
     MOST_TALLIED = 128
     MOST_STAGED = 32    # a deviance needs the rows themselves, so its tally takes fewer
     MOST_CACHED = 8192  # tallies that are at hand without being asked for
+    SHORTEST_RUN = 96   # of rows in one cell, on average, for them to need no tally
     PADDED_CHUNK = CHUNK + AHEAD
 
 cdef struct Step:       # register `out` = op(registers a, b, c)

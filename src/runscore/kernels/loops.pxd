@@ -17,7 +17,8 @@ cdef void convert(Column* column, char* source, Py_ssize_t n, double* out) noexc
 cdef void scale_ticks(int64_t* ticks, int64_t tick, int64_t first, int64_t end, Py_ssize_t n, int64_t* out) noexcept nogil
 cdef bint widen_span(int64_t* times, Py_ssize_t n, int64_t* span) noexcept nogil
 cdef void fade(int64_t* times, int64_t end, int64_t half_life, double* w, Py_ssize_t n, double* out) noexcept nogil
-cdef bint is_constant(int* numbers, Py_ssize_t n) noexcept nogil
+cdef int count_changes(int* numbers, Py_ssize_t n) noexcept nogil
+cdef Py_ssize_t run_length(int* numbers, Py_ssize_t n) noexcept nogil
 cdef void subtract(double* values, double amount, Py_ssize_t n, double* out) noexcept nogil
 cdef inline double _add_stripes(double* stripes) noexcept nogil
 cdef inline double _product(double* a, double* b, double* c, Py_ssize_t i, int factors) noexcept nogil
@@ -27,3 +28,4 @@ cdef double largest(double* values, Py_ssize_t n) noexcept nogil
 cdef inline void _add_default_row(double* sums, Py_ssize_t apart, double y, double p, double w, double pivot, bint weighted) noexcept nogil
 cdef inline void _default_sums(double* y, double* p, double* w, Py_ssize_t n, double* out, bint weighted) noexcept nogil
 cdef void default_sums(double* y, double* p, double* w, Py_ssize_t n, double* out) noexcept nogil
+cdef void default_sums_across(Column y, Column p, double* w, Py_ssize_t n, Py_ssize_t outputs, double* out) noexcept nogil

@@ -13,6 +13,8 @@ from cython.cimports.libc.string import memcpy
 from cython.cimports.runscore.inputs.structs import Column
 from cython.cimports.runscore.kernels import deviance, elementary
 from cython.cimports.runscore.kernels.definitions import (
+    ACROSS,
+    ACROSS_SUMS,
     FUSED_STRIPES,
     FUSED_SUMS,
     STRIPES,
@@ -221,11 +223,12 @@ def scale_ticks(
 
 def widen_span(times: pointer[int64_t], n: Py_ssize_t, span: pointer[int64_t]) -> bint:
     """Stretch a span to hold the valid times. False if there are others."""
-    low, high, lowest = span[0], span[1], cython.cast(int64_t, INT64_MAX)
-    for i in range(n):
-        low = min(low, INT64_MAX if times[i] == INT64_MIN else times[i])
+    high, lowest = span[1], cython.cast(int64_t, INT64_MAX)
+    below: int64_t = span[0] - 1
+    for i in range(n):  # one less than the invalid time wraps round to the greatest integer
+        below = min(below, cython.cast(int64_t, cython.cast(uint64_t, times[i]) - 1))
         high, lowest = max(high, times[i]), min(lowest, times[i])
-    span[0], span[1] = low, high
+    span[0], span[1] = below + 1, high
     return lowest != INT64_MIN
 
 
@@ -252,11 +255,22 @@ def fade(
         out[i] = w[i] * (fractions[i] * powers[i])
 
 
-def is_constant(numbers: p_int, n: Py_ssize_t) -> bint:
-    differences: cython.int = 0
-    for i in range(n):
-        differences |= numbers[i] ^ numbers[0]
-    return not differences
+def count_changes(numbers: p_int, n: Py_ssize_t) -> cython.int:
+    """How many numbers differ from the one before."""
+    changes: cython.int = 0
+    for i in range(n - 1):
+        changes += numbers[i] != numbers[i + 1]
+    return changes
+
+
+def run_length(numbers: p_int, n: Py_ssize_t) -> Py_ssize_t:
+    """How many numbers at the start are equal."""
+    length: Py_ssize_t = 1
+    while length + 64 <= n and not count_changes(numbers + length - 1, 65):
+        length += 64
+    while length < n and numbers[length] == numbers[0]:
+        length += 1
+    return length
 
 
 def subtract(values: p_double, amount: double, n: Py_ssize_t, out: p_double) -> void:
@@ -372,3 +386,23 @@ def default_sums(y: p_double, p: p_double, w: p_double, n: Py_ssize_t, out: p_do
         _default_sums(y, p, w, n, out, True)
     else:
         _default_sums(y, p, ONES, n, out, False)
+
+
+def default_sums_across(
+    y: Column, p: Column, w: p_double, n: Py_ssize_t, outputs: Py_ssize_t, out: p_double
+) -> void:
+    """`default_sums` for each of some outputs that lie side by side, in the order of memory."""
+    sums, pivots = cython.declare(double[ACROSS_SUMS]), cython.cast(p_double, y.data)
+    for k in range(FUSED_SUMS):
+        for j in range(outputs):
+            sums[k * ACROSS + j] = n if k == SUM_WEIGHT and not w else 0.0
+    for i in range(n):
+        targets = cython.cast(p_double, y.data + i * y.stride)
+        predictions = cython.cast(p_double, p.data + i * p.stride)
+        for j in range(outputs if w else 0):
+            _add_default_row(sums + j, ACROSS, targets[j], predictions[j], w[i], pivots[j], True)
+        for j in range(0 if w else outputs):
+            _add_default_row(sums + j, ACROSS, targets[j], predictions[j], 1.0, pivots[j], False)
+    for j in range(outputs):
+        for k in range(FUSED_SUMS):
+            out[j * FUSED_SUMS + k] = sums[k * ACROSS + j]

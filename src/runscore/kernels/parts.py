@@ -11,8 +11,10 @@ from cython.cimports.libc.string import memset
 from cython.cimports.runscore.inputs.structs import Selection
 from cython.cimports.runscore.kernels import batch, cells, chunks, loops, sketch, tallies
 from cython.cimports.runscore.kernels.definitions import (
+    ACROSS,
     COUNT,
     PADDED_CHUNK,
+    SHORTEST_RUN,
     Part,
     Rows,
     Workspace,
@@ -101,9 +103,14 @@ def _take_together(
     chunks.fetch_weights(space, rows, start, n)
     if rows.half_life:
         chunks.fade_weights(space, rows, start, n)
-    weights = space.weights
+    weights, taken = space.weights, cython.declare(double[ACROSS])
     for output in range(layout.outputs):
         lane, space.weights = cell + 1 + output * layout.lane_width, weights
+        if layout.outputs > 1 and not output % ACROSS:
+            chunks.absorb_across(space, rows, lane, output, Selection(start, n, cython.NULL), taken)
+        if layout.outputs > 1 and taken[output % ACROSS]:
+            most = max(most, taken[output % ACROSS])
+            continue
         before = lane[COUNT]
         chunks.fetch(space, rows, output, start, n)
         if not chunks.absorb_fused(space, lane, n):
@@ -147,13 +154,13 @@ def _take_apart(
     last = cython.address(part.last)
     if not batch.number(rows, part.levels, last, cython.address(chunk), numbers, False):
         return False
-    is_mixed: bint = not loops.is_constant(numbers, chunk.n)
+    is_mixed: bint = loops.count_changes(numbers, chunk.n) * SHORTEST_RUN > chunk.n
     if not _make_room(part, rows, part.last.index.size, is_mixed):
         return False
-    first_cell, first = cython.cast(p_double, part.cells.data), numbers[0]
+    first_cell = cython.cast(p_double, part.cells.data)
     if layout.outputs > 1 or rows.half_life:  # or else the lane's count will do
-        for i in range(chunk.n if is_mixed else 1):
-            first_cell[numbers[i] * layout.width] += 1 if is_mixed else chunk.n
+        for i in range(chunk.n):
+            first_cell[numbers[i] * layout.width] += 1
     for i in range(chunk.n - 1 if chunk.rows else -1, -1, -1):  # back to each row's own place
         numbers[listed[i] - start] = numbers[i]
     if rows.half_life:
@@ -176,10 +183,8 @@ def _take_apart(
             tally += output * tallies.width(layout, weights != cython.NULL)
             if not tallies.scatter(space, tally, lane, counted, kept, part.size):
                 return False
-        elif kept:
-            lane += first * layout.width
-            if not (chunks.absorb_fused(space, lane, kept) or chunks.absorb(space, lane, kept)):
-                return False
+        elif not chunks.absorb_runs(space, lane, counted, kept):
+            return False
     return True
 
 

@@ -165,7 +165,9 @@ def _plan_pass(batch: Batch, length: Py_ssize_t, numbered: bint) -> Pass:
 @cython.cfunc
 @cython.exceptval(check=False)
 def _usual_length(batch: Batch) -> Py_ssize_t:
-    return max(LONGEST_PART // batch.rows.layout.outputs, min(CHUNK, batch.rows.count // 16 + 1))
+    rows, layout = batch.rows.count, batch.rows.layout
+    longest = rows if layout.sketches.count else CHUNK  # a sketch is slow to merge
+    return max(LONGEST_PART // layout.outputs, min(longest, rows // 16 + 1))
 
 
 @cython.cfunc

@@ -9,6 +9,7 @@ import numpy as np
 from cython import Py_ssize_t, bint, double, p_double, pointer, void
 from cython.cimports.libc.stdint import INT64_MIN, int64_t
 from cython.cimports.runscore.inputs.clock import floor_divide
+from cython.cimports.runscore.inputs.structs import Selection
 from cython.cimports.runscore.kernels import passes
 from cython.cimports.runscore.kernels.batch import Batch, fetch_labels
 from cython.cimports.runscore.kernels.definitions import Parcel
@@ -221,8 +222,9 @@ class NewestBuckets(Buckets):
             passes.screen(batch)
             rows.grid = cython.cast(cython.p_void, batch.grid)
             while start < rows.count:
-                fetch_labels(rows, start, min(CHUNK, rows.count - start), labels)
-                for i in range(min(CHUNK, rows.count - start)):
+                n = min(CHUNK, rows.count - start)
+                fetch_labels(rows, Selection(start, n, cython.NULL), labels)
+                for i in range(n):
                     if not batch.dropped.data[start + i]:
                         clock = max(clock, labels[i])
                         late += labels[i] + self.size <= clock

@@ -98,6 +98,14 @@ def _intern_all(
     return True
 
 
+def _run_length(parents: p_int, codes: pointer[int64_t], n: Py_ssize_t) -> Py_ssize_t:
+    """How many pairs at the start are equal."""
+    for i in range(1, n):
+        if codes[i] != codes[0] or (parents and parents[i] != parents[0]):
+            return i
+    return n
+
+
 def intern_all(
     index: pointer[Index], parents: p_int, codes: pointer[int64_t], n: Py_ssize_t, numbers: p_int
 ) -> bint:
@@ -105,6 +113,14 @@ def intern_all(
 
     `numbers` may be `parents`.
     """
+    while n and (length := _run_length(parents, codes, n)) >= min(n, 16):  # as in sorted rows
+        number = intern(index, parents[0] if parents else 0, codes[0])
+        if number < 0:
+            return False
+        for i in range(length):
+            numbers[i] = number
+        parents += length if parents else 0
+        codes, numbers, n = codes + length, numbers + length, n - length
     # A small index is made emptier once its collisions have cost more than that will.
     is_worth_it: bint = index.detours > index.capacity and index.capacity < 32 * index.size
     if (not index.capacity or (is_worth_it and index.capacity < 1 << 16)) and not _grow(index):

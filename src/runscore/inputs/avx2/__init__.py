@@ -1,0 +1,1 @@
+"""Holds the AVX2 build of the loops over times, on x86-64."""
