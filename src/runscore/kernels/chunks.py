@@ -235,7 +235,7 @@ def _summarise_fused(
 
 
 def absorb_fused(space: pointer[Workspace], lane: p_double, n: Py_ssize_t) -> bint:
-    """`absorb` for unjudged rows, by the default suite's one loop. If False, nothing has changed."""
+    """`absorb` for unjudged rows, by the default suite's one loop. False changes nothing."""
     layout, sums = space.layout, cython.declare(double[FUSED_SUMS])
     if not layout.fused:
         return False

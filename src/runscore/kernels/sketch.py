@@ -229,7 +229,8 @@ def settle(home: pointer[pointer[Segment]]) -> bint:
     lowest: cython.int = INT32_MAX
     highest: cython.int = -INT32_MAX
     for i in range(n):
-        lowest, highest = min(lowest, places[i] or INT32_MAX), max(highest, places[i])
+        unless_zero: cython.int = places[i] + INT32_MAX * (places[i] == 0)
+        lowest, highest = min(lowest, unless_zero), max(highest, places[i])
     # Close codes are their own places. Zero is common, and far from them: it gets the first place.
     count: Py_ssize_t = max(1, cython.cast(int64_t, highest) - lowest + 2)
     is_dense: bint = count <= 16 * n
