@@ -117,6 +117,7 @@ cdef struct Workspace:  # one thread's scratch space for chunks of up to `stride
     double* spare
     int64_t* times
     int* kept           # the rows that count, unless all do
+    char* upcoming[2]   # the next chunk of two more columns, to be asked for from memory early
     double* summaries   # a lane for each model
 
 cdef struct Scatter:    # a chunk's rows of one lane, and the first group's tally and lane

@@ -112,6 +112,8 @@ def _scatter(
         if not row & 7:  # the next chunk, while memory is idle
             prefetch(y + row + CHUNK)
             prefetch(p + row + CHUNK)
+            prefetch(space.upcoming[0] + 8 * row)
+            prefetch(space.upcoming[1] + 8 * row)
         if is_large:
             prefetch(tallies + numbers[row + AHEAD] * apart)
             soon = tallies + numbers[row + AHEAD // 2] * apart

@@ -121,9 +121,9 @@ def intern_all(
             numbers[i] = number
         parents += length if parents else 0
         codes, numbers, n = codes + length, numbers + length, n - length
-    # A small index is made emptier once its collisions have cost more than that will.
+    # An index is made emptier once its collisions have cost more than that will.
     is_worth_it: bint = index.detours > index.capacity and index.capacity < 32 * index.size
-    if (not index.capacity or (is_worth_it and index.capacity < 1 << 16)) and not _grow(index):
+    if (not index.capacity or (is_worth_it and index.capacity < 1 << 19)) and not _grow(index):
         return False
     if index.size > 8192:
         return _intern_all(index, parents, codes, n, numbers, True)
