@@ -109,7 +109,7 @@ def race_joins():
     ]:
         if harness.only not in (label := f"a prediction and its label, {label}"):
             continue
-        monitor = rs.Monitor(metric, HOUR)
+        monitor = rs.Monitor(metric, HOUR, 1_000_000)
         ours = serving(monitor, ids, delay, cities)
         for _ in range(11):
             ours()

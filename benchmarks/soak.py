@@ -1,4 +1,4 @@
-"""Fifty million events through one monitor, whose memory must stay flat."""
+"""Long streams through one monitor, whose memory must stay flat."""
 
 from datetime import timedelta
 
@@ -6,13 +6,42 @@ import numpy as np
 import psutil
 
 import runscore as rs
-from benchmarks.harness import note
+from benchmarks.harness import is_wanted, note
 
 EVENTS = 50_000_000
 BATCH = 50_000  # predictions, each second of event time
 
 
 def run():
+    if is_wanted("month"):
+        month()
+    if is_wanted("resident memory in each fifth of"):
+        flood()
+
+
+def month():
+    """Each hour brings 2,000 visitors who never come back."""
+    process, hour = psutil.Process(), timedelta(hours=1)
+    views = {
+        "now": rs.GroupBy(rs.TimeRolling(rs.Suite(), hour)),
+        "history": rs.GroupBy(rs.Timeline(rs.Suite(), hour)),
+    }
+    alerts = [rs.Alert("mae>8")]
+    monitor = rs.Monitor(
+        views, hour, clock="event", retention=24 * hour, alerts=alerts, check_every=hour
+    )
+    sizes, ones = [], np.ones(2000)
+    for number in range(30 * 24):
+        ids = [f"visitor-{number}-{i}" for i in range(2000)]
+        monitor.log_prediction(ids, ones, 3600 * number, ids)
+        monitor.log_label(ids, ones, 3600 * number + 1800)
+        sizes.append(process.memory_info().rss / 1e6)
+    assert monitor.stats.matched == 30 * 24 * 2000
+    fifths = ", ".join(f"{part.max():.0f}" for part in np.array_split(np.array(sizes), 5))
+    note("resident memory in each fifth of a month of churning keys", f"{fifths} MB", "flat")
+
+
+def flood():
     """A tenth of the labels never come, and others come twice, out of order or invalid."""
     rng, process = np.random.default_rng(0), psutil.Process()
     window = rs.GroupBy(rs.TimeRolling(rs.Suite(), timedelta(minutes=1)))

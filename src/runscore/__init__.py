@@ -45,8 +45,8 @@ if TYPE_CHECKING:
     from runscore.integrations.training import to_torchmetrics as to_torchmetrics
     from runscore.integrations.training import to_xgboost as to_xgboost
     from runscore.monitoring.alerts import Alert as Alert
-    from runscore.monitoring.client import MonitorClient as MonitorClient
     from runscore.monitoring.monitor import Monitor as Monitor
+    from runscore.monitoring.sending.client import MonitorClient as MonitorClient
     from runscore.reporting.page import report as report
     from runscore.rules.checking import check as check
     from runscore.sources.score import score as score
@@ -54,7 +54,7 @@ if TYPE_CHECKING:
 # Imported at first use, so that `import runscore` loads NumPy and nothing else heavy.
 _LAZY = {
     "Alert": "monitoring.alerts",
-    "MonitorClient": "monitoring.client",
+    "MonitorClient": "monitoring.sending.client",
     "Monitor": "monitoring.monitor",
     "report": "reporting.page",
     "to_river": "integrations.river",

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["Collector"]
 
 REMAINDER = "(other)"
+MOST_FIRING = 1000  # groups that are named for one alert
 Labels = dict[str, str]
 
 _core = require_extra("prometheus_client.core", "prometheus")
@@ -35,14 +36,16 @@ _MONITOR_HELP = {
     "evicted": "Predictions and labels that made way at max_pending.",
     "duplicate": "Predictions and labels that repeated an id.",
     "invalid": "Predictions and labels with a bad value.",
+    "further": "Predictions scored against a label that had met another model's.",
 }
 
 
 class Collector:
     """Reads `source` at each scrape. Its series are named `namespace_...`.
 
-    The first `max_groups` groups seen get labels of their own, so that the set of series stays
-    the same from scrape to scrape. The rest are merged under the label value "(other)".
+    `max_groups` groups get labels of their own: those with rows at present, and among them the
+    first seen. The rest are merged under the label value "(other)". A monitor's views after the
+    first have their names added to the namespace.
 
     >>> from prometheus_client import CollectorRegistry
     >>> from runscore import MAE
@@ -63,7 +66,7 @@ class Collector:
         blueprint = frozen(source)[0].blueprint
         self._key_names = blueprint.schema.key_names
         self._label_names = [_identifier(name) for name in self._key_names or ["key"]]
-        schema = blueprint.schema
+        schema, self.is_grouped = blueprint.schema, blueprint.schema.grouped
         own_labels = ["output"] * schema.per_output + ["side"] * schema.is_pair
         # Two models are told apart by their sides, so a key may keep the label "model".
         is_named = getattr(blueprint.view, "is_named", False) and "model" not in self._label_names
@@ -72,6 +75,10 @@ class Collector:
         _require_distinct("labels", self._label_names + own_labels)
         # Series of several outputs appear only with the first row, so their names are checked too.
         _require_distinct("metrics", [self._name(key) for key in blueprint.view.members])
+        self._views = {
+            name: Collector(source.metric[name], f"{self.namespace}_{name}", max_groups)  # type: ignore[union-attr]
+            for name in getattr(source, "views", ())[1:]
+        }
         families = list(self.describe())
         totals = [f"{each.name}_total" for each in families if each.type == "counter"]
         _require_distinct("metrics", [each.name for each in families] + totals)
@@ -81,7 +88,23 @@ class Collector:
         return self.collect()
 
     def collect(self) -> Iterator[Metric]:
-        accumulator, monitor_counts = frozen(self.source)
+        source: Any = self.source
+        accumulator, monitor_counts = frozen(source)
+        yield from self.families(accumulator)
+        for name, collector in self._views.items():
+            yield from collector.families(source.snapshot(name))
+        for name, count in monitor_counts.items():
+            family = self._gauge if name == "pending" else self._counter
+            yield family(f"monitor_{name}", _MONITOR_HELP[name], count)
+        if monitor_counts:
+            about = "The share of ids that are scored, which is below 1 under overload."
+            yield self._gauge("monitor_sampled_ratio", about, source.sampled)
+        if alerts := getattr(source, "alerts", ()):
+            yield self._alert_states(alerts)
+            yield self._firing(alerts)
+
+    def families(self, accumulator: Any) -> Iterator[Metric]:
+        """The series of a copy of the source, or of its first view."""
         if accumulator.blueprint.schema.grouped:
             yield from self._groups(accumulator)
         else:
@@ -89,11 +112,21 @@ class Collector:
         yield self._counter("skipped_rows", "Invalid rows skipped.", accumulator.skipped)
         if hasattr(accumulator, "late"):
             yield self._counter("late_rows", "Rows older than the window.", accumulator.late)
-        for name, count in monitor_counts.items():
-            family = self._gauge if name == "pending" else self._counter
-            yield family(f"monitor_{name}", _MONITOR_HELP[name], count)
-        if alerts := getattr(self.source, "alerts", ()):
-            yield self._alert_states(alerts)
+
+    def _firing(self, alerts: Iterable[Alert]) -> Metric:
+        family = self._gauge("alert_firing", "1 for each group for which an alert's rule fires.")
+        samples: dict[frozenset[tuple[str, str]], Labels] = {}  # two alerts may share a rule
+        for alert in alerts:
+            view = self._views.get(alert.view or "", self)
+            keys = [key for key, state in alert.states.items() if state == "firing"]
+            own = {"rule": str(alert.rule)} | ({"view": alert.view} if alert.view else {})
+            is_whole = alert.is_on_count or not view.is_grouped
+            for labels in [{}] * len(keys) if is_whole else view.labels(keys[:MOST_FIRING]):
+                named = {name + "_" * (name in own): value for name, value in labels.items()} | own
+                samples[frozenset(named.items())] = named
+        for labels in samples.values():
+            family.add_sample(family.name, labels, 1)
+        return family
 
     def _alert_states(self, alerts: Iterable[Alert]) -> Metric:
         family = self._gauge("alert_groups", "Groups in each state of an alert's rule.")
@@ -107,8 +140,10 @@ class Collector:
 
     def _groups(self, groups: Any) -> Iterator[Metric]:
         keys = list(groups)
+        if len(keys) > self.max_groups and not groups.blueprint.ordered:
+            keys = _live_first(Snapshot.of(groups))
         own, others = keys[: self.max_groups], max(0, len(keys) - self.max_groups)
-        labels = [*self._labels(own), dict.fromkeys(self._label_names, REMAINDER)]
+        labels = [*self.labels(own), dict.fromkeys(self._label_names, REMAINDER)]
         yield self._gauge("groups", "Groups seen.", len(keys))
         yield self._gauge("other_groups", f"Groups past the cap, shown as {REMAINDER}.", others)
         if groups.blueprint.ordered:  # they cannot merge, so the remainder has only its rows
@@ -123,10 +158,11 @@ class Collector:
         if others:
             places = {key: place for place, key in enumerate(own)}
             groups = groups.rollup(lambda key: places.get(key, len(own)))
+            labels = [labels[place] for place in groups]
         yield from self._results(Snapshot.of(groups), labels)
         yield from self._results(Snapshot.of(groups.total()), [{}], "overall_")
 
-    def _labels(self, keys: list[Any]) -> Iterator[Labels]:
+    def labels(self, keys: list[Any]) -> Iterator[Labels]:
         """Keys that read alike, as 1 and "1" do, are numbered: Prometheus would drop a repeat."""
         taken = {(REMAINDER,) * len(self._label_names)}
         repeats: Counter[tuple[str, ...]] = Counter()
@@ -163,6 +199,15 @@ class Collector:
 
     def _counter(self, name: str, about: str, value: float) -> Metric:
         return _core.CounterMetricFamily(self._name(name), about, value)  # type: ignore[no-any-return]
+
+
+def _live_first(snapshot: Snapshot) -> list[Any]:
+    """The keys. Those with rows in the window, or in a timeline's newest bucket, come first."""
+    is_live = snapshot.counts > 0
+    if snapshot.starts is not None:
+        is_live &= snapshot.starts == snapshot.starts.max(initial=-(2**62))
+    live, keys = set(snapshot.groups[is_live].tolist()), snapshot.keys or []
+    return [keys[slot] for slot in sorted(range(len(keys)), key=lambda slot: slot not in live)]
 
 
 def _measures(

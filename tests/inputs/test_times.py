@@ -13,9 +13,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import pytz
+from runscore.monitoring.lines import Feed, Schema
 
 import runscore as rs
-from runscore.monitoring.lines import Feed, Schema
 
 PARIS = ZoneInfo("Europe/Paris")
 # Thursdays, so that NumPy's weeks can hold them.

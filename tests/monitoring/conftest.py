@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -59,6 +60,10 @@ class Watch(subprocess.Popen):
     def wait_until_logged(self, rows):
         wait_for(lambda: self.results and self.results[-1]["stats"]["logged"] >= rows)
         return self.results[-1]
+
+    def url(self):
+        """Where it serves HTTP."""
+        return wait_for(lambda: re.search(r"listening on (http\S+)", "".join(self.messages)))[1]
 
     def end(self, number=signal.SIGTERM):
         """Send a signal, or with None end the input. Returns the exit status."""

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 import runscore as rs
@@ -44,7 +45,7 @@ def test_each_group_has_its_state_and_needs_its_rows():
     assert alert.states == {"a": "firing", "b": "ok", "c": "no data"}
     groups.reset()
     groups.update([9, 9], [0, 0], key="b")
-    assert [change.key for change in alert.evaluate(groups, 2)] == ["a", "b"]
+    assert sorted(change.key for change in alert.evaluate(groups, 2)) == ["a", "b"]
     assert alert.states == {"a": "no data", "b": "firing", "c": "no data"}
 
 
@@ -100,3 +101,67 @@ def test_threads_and_callbacks_that_evaluate_hear_it_once():
 def test_bad_settings_are_refused(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         rs.Alert(**{"rule": "mae>8"} | options)
+
+
+MINUTE = timedelta(minutes=1)
+
+
+def test_alerts_and_their_states_are_stored():
+    heard = []
+    views = {"all": rs.MAE(), "cities": rs.GroupBy(rs.MAE())}
+    monitor = rs.Monitor(views, MINUTE, clock="event", alerts=[rs.Alert("mae>8", view="cities")])
+    monitor.log_prediction([1, 2], [0, 0], t=0, key="Oslo")
+    monitor.log_label(1, 9.0)
+    monitor.check_alerts()
+    monitor = rs.loads(rs.dumps(monitor))
+    assert monitor.alerts[0].states == {"Oslo": "firing"}
+    monitor.set_alerts([rs.Alert("mae>8", on_change=heard.append, view="cities")])
+    monitor.check_alerts()
+    monitor.log_label(2, 1.0)
+    monitor.check_alerts()
+    assert [change.state for change in heard] == ["ok"]
+
+
+def test_an_alert_on_a_count_clears_once_that_stops_rising():
+    heard = []
+    alert = rs.Alert("expired>0", on_change=heard.append)
+    monitor = rs.Monitor(rs.MAE(), MINUTE, clock="event", alerts=[alert])
+    for second in range(200):
+        monitor.log_prediction(second, 0.0, t=second)
+        if second != 10:
+            monitor.log_label(second, 0.0, t=second)
+    assert [(change.state, change.time) for change in heard] == [("firing", 71), ("ok", 131)]
+
+
+def test_every_bucket_of_a_replay_is_checked():
+    heard = []
+    alert = rs.Alert("mae>8", on_change=heard.append)
+    monitor = rs.Monitor(
+        rs.Timeline(rs.MAE(), MINUTE), 1440 * MINUTE, clock="event", alerts=[alert]
+    )
+    for t in range(0, 86_400, 20):
+        monitor.log_prediction(t, 0.0, t=t)
+        monitor.log_label(t, 20.0 * (t // 60 % 60 == 7 and t % 60 > 0), t=t)
+    assert [change.state for change in heard] == ["firing", "ok"] * 24
+
+
+def first_firing(rng, windows, factor, baseline_kind):
+    """In windows of 1,000 rows, checked ten times in each; None if it never fires."""
+    baseline = baseline_kind(rs.MAE())
+    size = 1000 if baseline_kind is rs.WithInterval else 100_000
+    baseline.update(rng.normal(size=size), np.zeros(size))
+    window = rs.TimeRolling(rs.WithInterval(rs.MAE()), 1000 * MINUTE, 10)
+    alert = rs.Alert("mae.low>baseline", baseline=baseline)
+    for step in range(-10, 10 * windows):
+        errors = rng.normal(size=100) * (factor if step >= 0 else 1)
+        window.update(errors, np.zeros(100), t=6000 * step)
+        if any(change.state == "firing" for change in alert.evaluate(window, step)):
+            return step / 10
+    return None
+
+
+@pytest.mark.parametrize("baseline_kind", [rs.WithInterval, rs.Suite])
+def test_a_rule_on_a_bound_keeps_its_level_and_its_power(baseline_kind):
+    rng = np.random.default_rng(0)
+    assert sum(first_firing(rng, 30, 1, baseline_kind) is not None for _ in range(10)) <= 1
+    assert all(0 < first_firing(rng, 2, 1.3, baseline_kind) < 2 for _ in range(10))

@@ -33,15 +33,15 @@ def test_rows_logged_before_the_watcher_starts_arrive_with_their_times(watch, fo
         assert client.buffered == 9
         process = watch("--listen", folder / "socket", "--by", "a", "--by", "b", "--max-wait", "1h")
         result = process.wait_until_logged(9)
-    assert list(result["stats"].values()) == [9, 2, 0, 1, 0, 0, 4]
+    assert list(result["stats"].values()) == [9, 2, 0, 1, 0, 0, 4, 0]
     assert process.end() == 0
     (group,) = process.results[-1]["groups"]
     assert (group["a"], group["b"], group["mae"]) == ("Oslo", "2026-01-01", 3)
-    assert "y_pred is nan" in "".join(process.messages)
+    assert "y_pred is missing" in "".join(process.messages)
     assert not (folder / "socket").exists()
 
 
-def test_a_stalled_listener_never_blocks_and_each_row_is_sent_whole_or_dropped(folder):
+def test_a_stalled_listener_never_blocks_and_each_row_is_sent_whole_and_in_order(folder):
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(folder / "socket"))
         listener.listen()
@@ -52,8 +52,9 @@ def test_a_stalled_listener_never_blocks_and_each_row_is_sent_whole_or_dropped(f
         assert not client.flush(0.01)
         client.close(0)
         with listener.accept()[0] as connection, connection.makefile() as lines:
-            ids = [json.loads(line)["id"] for line in lines if line.endswith("\n")]
-    assert ids == list(range(40_000 - client.dropped))
+            ids = [json.loads(line)["id"] for line in list(lines)[1:] if line.endswith("\n")]
+    assert ids == list(range(len(ids)))
+    assert (len(ids) > 0, client.dropped) == (True, 40_000)  # as none was acknowledged
 
 
 def test_a_restart_under_load_from_threads_loses_nothing(watch, folder):
@@ -95,7 +96,7 @@ def test_a_path_that_no_socket_can_have_is_refused_at_once():
 def test_the_manuals_service_under_gunicorn_survives_killed_workers_and_watchers(
     watch, folder, wait_for
 ):
-    page = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "watch.md").read_text("utf-8")
     (folder / "service.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     # Logging before the fork leaves the workers a backlog that must stay the parent's.
     (folder / "preloaded.py").write_text(
@@ -152,5 +153,5 @@ def test_the_manuals_service_under_gunicorn_survives_killed_workers_and_watchers
         finally:
             server.terminate()
             server.wait(40)
-    assert list(result["stats"].values()) == [121, 60, 1, 0, 0, 0, 0]
+    assert list(result["stats"].values()) == [121, 60, 1, 0, 0, 0, 0, 0]
     assert result["total"]["mbe"] == 4

@@ -6,15 +6,19 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import runscore as rs
-from runscore.monitoring.lines import LONGEST_LINE, Feed, Schema
+from runscore.monitoring.service.decoding import Naming
+from runscore.monitoring.service.inbox import Inbox
+from runscore.monitoring.service.lines import LONGEST_LINE, Cutter
 
 
-def fed(pieces, metric=None, **names):
+def fed(pieces, metric=None, by=(), time_format=None, **named):
     monitor, complaints = rs.Monitor(metric or rs.MBE(), timedelta(days=1), clock="event"), []
-    feed = Feed(monitor, Schema(**names), "input", complaints.append)
-    for piece in pieces:
-        feed.take(piece)
-    feed.end_line()
+    inbox = Inbox(monitor, Naming(named, by, time_format), complaints.append)
+    cutter, done = Cutter(), 0
+    for piece in [*pieces, None]:
+        lines = cutter.finish() if piece is None else cutter.take(piece)
+        inbox.take(lines, "input", done)
+        done += lines.count(b"\n")
     return monitor, complaints
 
 
@@ -31,24 +35,26 @@ def test_any_cut_gives_the_same_rows_and_line_numbers(size):
         '{"id": "\\u00e9", "y_true": 6.5}'
     ).encode()
     monitor, complaints = fed(text[start : start + size] for start in range(0, len(text), size))
-    assert (monitor.result(), monitor.stats) == (3.5, (8, 3, 0, 0, 0, 0, 2))
+    assert (monitor.result(), monitor.stats) == (3.5, (8, 3, 0, 0, 0, 0, 2, 0))
     assert [each.split(":")[0] for each in complaints] == ["input, line 4", "input, line 6"]
 
 
 @pytest.mark.parametrize(
     ("line", "rows", "reason"),
     [
-        (b"[1, 2]", 1, "Expected `object`"),
-        (b'{"y_true": 1, "y_pred": NaN}', 1, "malformed"),
-        (b'{"y_true": 1, "y_pred": true}', 1, "y_pred"),
+        (b"[1, 2]", 1, "not an object"),
+        (b'{"y_true": 1, "y_pred": NaN}', 2, "must be finite"),
+        (b'{"y_true": 1, "y_pred": {}}', 2, "y_pred"),
+        (b'{"y_true": 1, "y_pred": 1, "t": "20260302"}', 1, "may be a date"),
+        (b'{"y_true": 1, "y_pred": 1, "t_ns": "x"}', 1, "int"),
         (b'{"y_true": 1, "y_pred": "1,5"}', 1, "y_pred"),
-        (b'{"y_true": 1e999, "y_pred": 1}', 1, "y_true"),
+        (b'{"y_true": 1e999, "y_pred": 1}', 2, "y_true"),
         (b'{"y_true": "inf", "y_pred": 1}', 2, "must be finite"),
-        (b'{"y_true": 1, "y_pred": 1, "t": "01/02/2026"}', 2, "t is invalid"),
-        (b'{"y_true": 1, "y_pred": 1, "t": 1800000000000}', 2, "not milliseconds"),
-        (b'{"y_true": 1, "y_pred": 1, "w": -1}', 2, "must not be negative"),
-        (b'{"y_true": 1, "y_pred": 1} {"y_true": 1, "y_pred": 1}', 1, "trailing"),
-        (b'{"y_true": 1, "y_pred": 1', 1, "truncated"),
+        (b'{"y_true": 1, "y_pred": 1, "t": "01/02/2026"}', 1, "not an ISO 8601 time"),
+        (b'{"y_true": 1, "y_pred": 1, "t": 1800000000000}', 1, "may not be seconds"),
+        (b'{"y_true": 1, "y_pred": 1, "w": -1}', 2, "not negative"),
+        (b'{"y_true": 1, "y_pred": 1} {"y_true": 1, "y_pred": 1}', 1, "not JSON"),
+        (b'{"y_true": 1, "y_pred": 1', 1, "not JSON"),
         (b'{"id": "\xff", "y_pred": 1}', 1, "\ufffd"),
         (b'{"id": {}, "y_pred": 1}', 1, "id must be"),
         (b'{"actual": 1}', 1, "no target and no prediction"),
@@ -107,3 +113,25 @@ def test_keys_come_from_the_named_fields_or_from_a_clients_key(by, keys):
         {"y_true": 3, "y_pred": 1, "key": ["Rome", 2]}
         {"y_true": 3, "y_pred": 1}"""
     assert list(fed([lines], rs.GroupBy(rs.MBE()), by=by)[0].result()) == keys
+
+
+def test_lines_are_read_as_score_reads_them(tmp_path):
+    lines = b"""{"Y_true": true, "y_pred": 0.5, "City": " Oslo ", "Weight": 3, "note": NaN}
+{"Y_true": false, "y_pred": " 2 ", "City": "Oslo", "Weight": 1, "note": 1}
+{"y_true": 4, "y_pred": 1, "city": "Rome", "weight": "2", "other": [1]}
+"""
+    (tmp_path / "rows.jsonl").write_bytes(lines)
+    metric = rs.GroupBy(rs.MAE(), "city")
+    monitor, complaints = fed([lines, lines], metric, by=("city",), w="weight")
+    scored = rs.score(tmp_path / "rows.jsonl", metric, key="city", w="weight")
+    assert (monitor.result(), complaints) == (scored.result(), [])
+    assert monitor.result() == {"Oslo": 0.875, "Rome": 3}
+
+
+@pytest.mark.parametrize(
+    ("time_format", "t"), [("ms", b"1772409600000"), ("%Y%m%d", b'"20260302"')]
+)
+def test_a_time_format(time_format, t):
+    line = b'{"y_true": 3, "y_pred": 1, "t": %s}\n' % t
+    monitor, _ = fed([line, line], rs.Timeline(rs.MBE(), "day"), time_format=time_format)
+    assert (monitor.result(), monitor.count) == ({datetime(2026, 3, 2, tzinfo=UTC): 2}, 2)

@@ -27,7 +27,8 @@ START = 1_800_000_000
 def wall(monkeypatch):
     """Sets the wall clock, in seconds after START, of monitors made in the test."""
     now = [START]
-    monkeypatch.setattr(time, "time_ns", lambda: now[0] * 10**9)
+    for clock in ("time_ns", "monotonic_ns"):
+        monkeypatch.setattr(time, clock, lambda: now[0] * 10**9)
     return lambda seconds: now.__setitem__(0, START + seconds)
 
 
@@ -300,8 +301,10 @@ def test_on_the_wall_clock_reads_empty_the_window_and_expire_rows(wall):
     monitor.log_prediction(2, 0.0)
     wall(59)
     assert monitor.result() == {"a": 2}
-    wall(3601)
+    wall(61)
     assert math.isnan(monitor.snapshot().result()["a"])
+    wall(3601)
+    assert monitor.result() == {}
     assert counts(monitor) == {"matched": 1, "expired": 1}
 
 
@@ -457,4 +460,4 @@ def test_memory_is_bounded_whatever_the_ids_keys_and_order():
     finally:
         tracemalloc.stop()
     assert sizes[-1] < 1.05 * sizes[0]
-    assert counts(monitor) == {"pending": 1000, "evicted": 59_000}
+    assert 900 < counts(monitor)["pending"] <= 1000

@@ -16,8 +16,8 @@ WAIT = 10
 
 
 class Model:
-    def __init__(self, max_pending, on_repeat, wait=WAIT):
-        self.most, self.replaces, self.wait = max_pending, on_repeat == "last", wait
+    def __init__(self, on_repeat, wait=WAIT):
+        self.replaces, self.wait = on_repeat == "last", wait
         self.pending, self.matched, self.now = {}, {}, -np.inf
         self.counts, self.residuals = Counter(), []
 
@@ -49,12 +49,9 @@ class Model:
 
     def trim(self):
         for rows in (self.pending, self.matched):
-            for id in sorted(rows, key=lambda id: rows[id][0]):
-                is_old = self.now - rows[id][0] > self.wait
-                if not is_old and len(rows) <= self.most:
-                    break
+            for id in [id for id in rows if self.now - rows[id][0] > self.wait]:
                 del rows[id]
-                self.counts["expired" if is_old else "evicted"] += rows is self.pending
+                self.counts["expired"] += rows is self.pending
 
     def assert_agrees(self, monitor):
         stats = monitor.stats
@@ -64,8 +61,8 @@ class Model:
         assert not self.residuals or monitor.result() == pytest.approx(np.mean(self.residuals))
 
 
-def new_monitor(max_pending, on_repeat, wait=WAIT):
-    return rs.Monitor(rs.MBE(), timedelta(seconds=wait), max_pending, "label", "event", on_repeat)
+def new_monitor(on_repeat, wait=WAIT):
+    return rs.Monitor(rs.MBE(), timedelta(seconds=wait), None, "label", "event", on_repeat)
 
 
 sides = st.sampled_from(["prediction", "label"])
@@ -73,16 +70,16 @@ rows = st.tuples(st.integers(0, 7), st.none() | st.integers(-99, 99), st.integer
 
 
 class Histories(RuleBasedStateMachine):
-    @initialize(max_pending=st.integers(1, 8), on_repeat=st.sampled_from(["first", "last"]))
-    def start(self, max_pending, on_repeat):
+    @initialize(on_repeat=st.sampled_from(["first", "last"]))
+    def start(self, on_repeat):
         self.model, self.monitor = (
-            Model(max_pending, on_repeat),
-            new_monitor(max_pending, on_repeat),
+            Model(on_repeat),
+            new_monitor(on_repeat),
         )
         self.time = 0
 
     def place(self, side, id, value, step):
-        self.time += max(0, step)
+        self.time += max(0, step) * (value is not None)  # so that the clock never leaps
         row = id, value, self.time + min(0, step)
         self.model.log(side, *row)
         return row
@@ -104,13 +101,12 @@ class Histories(RuleBasedStateMachine):
 
     @rule(side=sides, batch=st.lists(rows, max_size=6))
     def a_merge_adds_up(self, side, batch):
-        other = new_monitor(*self.monitor.settings[1::3])
+        other = new_monitor(self.monitor.settings.on_repeat)
         for id, value, step in batch:
             getattr(other, f"log_{side}")(id, value, self.time + step)
         stats = rs.merge([self.monitor, other]).stats
         assert stats.logged == self.monitor.stats.logged + len(batch)
         assert stats.logged == stats.matched + sum(stats[1:])
-        assert stats.pending <= self.model.most
 
     @invariant()
     def agrees(self):
@@ -126,10 +122,10 @@ TestHistories.settings = settings(
 @pytest.mark.parametrize("on_repeat", ["first", "last"])
 def test_a_long_disordered_history_through_a_deep_heap_and_a_growing_index(on_repeat):
     rng = np.random.default_rng(0)
-    model, monitor = Model(75, on_repeat, 300), new_monitor(75, on_repeat, 300)
+    model, monitor = Model(on_repeat, 300), new_monitor(on_repeat, 300)
     for step, (is_label, id, lag) in enumerate(rng.integers(0, [2, 250, 330], (6000, 3)).tolist()):
         side, row = ["prediction", "label"][is_label], (id + step // 20, lag, step - lag)
         model.log(side, *row)
         getattr(monitor, f"log_{side}")(*row)
     model.assert_agrees(monitor)
-    assert min(monitor.stats[:-1]) > 50
+    assert min(*monitor.stats[:4], monitor.stats.duplicate) > 50

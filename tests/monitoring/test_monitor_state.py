@@ -21,12 +21,12 @@ def replay(metric=None, **settings):
 
 def test_a_file_of_format_1_still_loads_and_joins():
     monitor = rs.load(STORED)
-    assert monitor.stats == (6, 1, 2, 0, 0, 1, 1)
+    assert monitor.stats == (6, 1, 2, 0, 0, 1, 1, 0)
     monitor.log_label("waiting", 10.0)
     monitor.log_prediction(("shop", date(2026, 1, 1)), 1.0, key="Rome")
     monitor.log_label("done", 100.0)
     assert monitor.result() == {"Oslo": 5.0, "Rome": 6.0}
-    assert monitor.stats == (9, 3, 0, 0, 0, 2, 1)
+    assert monitor.stats == (9, 3, 0, 0, 0, 2, 1, 0)
 
 
 def test_a_save_after_any_row_loads():
@@ -58,7 +58,7 @@ def test_a_merge_joins_the_pending_rows_of_all_sides_in_any_order():
     for order in itertools.permutations(parts):
         merged = rs.merge(order)
         assert merged.result() == {"a": 3, "b": 5}
-        assert merged.stats == (7, 3, 1, 0, 0, 0, 0)
+        assert merged.stats == (7, 3, 1, 0, 0, 0, 0, 0)
     assert list(map(rs.dumps, parts)) == before
 
 
@@ -67,7 +67,7 @@ def test_a_merge_joins_before_it_expires_or_evicts():
     a.log_prediction([1, 2], [0, 0], t=0)
     b.log_label([1, 3], [4, 0], t=[50, 100])
     assert a.merge(b).result() == 4
-    assert a.stats == (4, 1, 1, 1, 0, 0, 0)
+    assert a.stats == (4, 1, 1, 1, 0, 0, 0, 0)
 
 
 @pytest.mark.parametrize(("on_repeat", "expected"), [("first", 9), ("last", 8)])
@@ -114,7 +114,8 @@ def test_copies_share_nothing(duplicate):
     monitor.log_prediction(1, 1.0, y_pred_b=2.0)
     other = duplicate(monitor)
     other.log_label(1, 5.0)
-    assert (other.result().a, other.result().b, other.alerts) == (4, 3, ())
+    assert (other.result().a, other.result().b) == (4, 3)
+    assert not any(alert.on_change for alert in other.alerts)
     assert monitor.stats.pending == 1
     monitor.reset()
     assert monitor.stats.logged == 0
@@ -126,7 +127,6 @@ def test_copies_share_nothing(duplicate):
         ("version", 3, "upgrade runscore"),
         ("monitor.clock", "sun", "clock must be"),
         ("monitor.max_pending", 0, "max_pending must be"),
-        ("monitor.max_pending", 1, "more rows than max_pending"),
         ("stats.logged", 7, "do not add up"),
         ("now", 2**63, "'now' must be"),
         ("predictions.id", ["done"], "an id comes twice"),
@@ -161,7 +161,10 @@ def variations(value):
 def test_any_damage_gives_a_state_error_or_a_monitor_that_adds_up():
     vectors = replay(rs.PerOutput(rs.MAE()))
     vectors.log_prediction(1, [1, 2], t=0)
-    for text in (STORED.read_text(), rs.dumps(vectors)):
+    models = replay(rs.GroupBy(rs.MAE(), "model"), alerts=[rs.Alert("mae>1")])
+    models.log_prediction([1, 2], [1, 2], t=0, model="v1")
+    models.log_label(1, 3.0)
+    for text in (STORED.read_text(), rs.dumps(vectors), rs.dumps(models)):
         for document in variations(json.loads(text)):
             try:
                 stats = rs.loads(json.dumps(document)).stats

@@ -19,7 +19,9 @@ from click.testing import CliRunner
 
 import runscore as rs
 from runscore.cli.main import main
-from runscore.monitoring import checkpoints
+from runscore.monitoring.service import checkpoints
+from runscore.monitoring.service.decoding import Naming
+from runscore.monitoring.service.inbox import Inbox
 
 pty = pytest.importorskip("pty")
 
@@ -125,12 +127,14 @@ def test_after_kill_9_at_any_moment_the_state_loads(watch, folder, wait_for):
     assert not any(folder.glob("*.tmp"))
 
 
-def test_a_failed_checkpoint_is_reported_and_tried_again(folder):
+def test_a_failed_checkpoint_is_reported_and_tried_again(folder, wait_for):
     monitor, complaints = rs.Monitor(rs.MAE(), timedelta(hours=1)), []
-    saver = checkpoints.Checkpoints(monitor, folder / "later" / "state.json", 1)
-    saver.try_saving(complaints.append)
+    saver = checkpoints.Checkpoints(
+        Inbox(monitor, Naming(), complaints.append), folder / "later" / "state.json", 1
+    )
+    saver.tend()
     (folder / "later").mkdir()
-    saver.try_saving(complaints.append)
+    wait_for(lambda: saver.tend() or (folder / "later" / "state.json").exists())
     assert len(complaints) == 1
     assert rs.load(folder / "later" / "state.json").stats.logged == 0
 
@@ -153,15 +157,17 @@ def test_two_watchers_share_neither_a_state_nor_a_socket(watch, folder, monkeypa
         ("--require mae<1 --baseline other", 2, "needs a rule that uses it"),
         ("--max-groups 5", 2, "needs --by"),
         ("--hold 1m", 2, "need --alert"),
-        ("--window 1h --every day", 2, "either --window or --every"),
+        ("--retention 1d", 2, "need --every"),
+        ("--topic labels", 2, "go together"),
+        ("--kafka x:1 --topic a --shard 0/2", 2, "counting from 1"),
+        ("--column price=p", 2, "take no price"),
         ("--window 0", 2, "size must be"),
         ("--y-true a --y-pred a", 2, "cannot be both"),
-        ("--listen socket --y-true a", 2, "under their own names"),
         ("--listen notes", 1, "not a socket"),
         ("--listen missing/socket", 1, "No such file"),
         ("--state notes", 1, "not runscore state"),
         ("--state missing/state", 1, "folder does not exist"),
-        ("--state other --max-wait 1h --metrics mbe", 1, "cannot resume from other"),
+        ("--state other --clock event", 1, "cannot resume from other"),
     ],
 )
 def test_a_refused_start_overwrites_nothing(folder, monkeypatch, arguments, status, message):
@@ -175,7 +181,7 @@ def test_a_refused_start_overwrites_nothing(folder, monkeypatch, arguments, stat
 
 
 def test_the_manuals_commands_print_what_it_says(folder):
-    page = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "watch.md").read_text("utf-8")
     (session,) = re.findall(r"```console\n(.*?)```", page, re.DOTALL)
     script = "\n".join(re.findall(r"^[$>] (.*)", session, re.MULTILINE))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -195,8 +201,8 @@ def test_the_manuals_commands_print_what_it_says(folder):
 def test_a_refused_pair_gets_no_advice_meant_for_python(watch):
     process = watch("--metrics", "msle")
     process.write({"y_true": -3, "y_pred": 1})
-    assert process.end(None) == 0
-    assert process.messages == ["standard input, line 1: MSLE needs y_true > -1\n"]
+    assert process.end(None) == 1
+    assert process.messages[0] == "standard input, line 1: MSLE needs y_true > -1\n"
 
 
 def test_groups_with_windows_of_rows_are_watched(watch):
@@ -213,3 +219,74 @@ def test_keys_past_max_groups_are_counted_as_invalid():
     run = subprocess.run([*command, *options], input=lines, text=True, capture_output=True)
     last = json.loads(run.stdout.splitlines()[-1])
     assert (last["count"], last["stats"]["invalid"]) == (2, 2)
+
+
+def run(watch, rows, *arguments):
+    process = watch(*arguments)
+    process.write(*rows)
+    return process.end(None), "".join(process.messages), process.results[-1]
+
+
+@pytest.mark.parametrize(
+    ("label", "options", "message"),
+    [
+        ({"id": "1"}, [], "a prediction has the id 1, and a label '1'"),
+        ({"id": 1, "t": 1_600_000_001}, [], "give --clock event"),
+        ({"id": 1}, ["--weight", "kg"], "no line has had the field 'kg'"),
+    ],
+)
+def test_a_misread_input_is_an_error_that_names_the_cause(watch, label, options, message):
+    rows = {"id": 1, "y_pred": 1, "t": label.get("t")}, label | {"y_true": 2}
+    status, messages, _ = run(watch, rows, *options)
+    assert (status, message in messages) == (1, True), messages
+
+
+def test_rows_lost_to_a_limit_fail_a_gate(watch):
+    rows = [{"y_true": y, "y_pred": 0, "key": key} for y, key in [(0.5, "a"), (9, "b")]]
+    status, messages, _ = run(watch, rows, "--by", "key", "--max-groups", 1, "--require", "mae<1")
+    assert (status, "2 of 4 rows were lost" in messages) == (3, True)
+
+
+def test_two_fields_of_predictions_are_compared(watch, folder):
+    rows = {"id": 1, "old": 1, "new": 3}, {"id": 1, "y_true": 4}
+    state = "--state", folder / "state.json"
+    assert (
+        run(watch, rows, "--y-pred", "old", "--y-pred", "new", "--metrics", "mae", *state)[0] == 0
+    )
+    assert rs.load(folder / "state.json").result()["mae"][:2] == (3, 1)
+
+
+def test_a_restart_with_other_options_keeps_the_pending_rows(watch, folder):
+    common = "--state", folder / "state.json", "--by", "key"
+    rows = [{"id": id, "y_pred": 1, "key": "a"} for id in range(3)]
+    run(watch, [*rows, {"id": 0, "y_true": 2}], *common)
+    limits = "--max-wait", "2h", "--max-pending", 50, "--max-groups", 9
+    assert run(watch, [{"id": 1, "y_true": 4}], *common, *limits)[2]["total"]["mae"] == 2
+    status, messages, last = run(watch, [{"id": 2, "y_true": 4}], *common, "--metrics", "mae,mape")
+    assert (status, last["total"]["mape"] > 0, last["stats"]["matched"]) == (0, True, 3)
+    (backup,) = folder.glob("*.old")
+    assert (rs.load(backup).count, backup.name in messages) == (2, True)
+
+
+def test_it_scores_saves_and_stops_while_nobody_reads_its_output(watch, folder, wait_for):
+    ours, theirs = os.pipe()
+    state, options = folder / "state.json", ("--by", "key", "--alert", "mae>0")
+    process = watch(
+        "--state", state, "--checkpoint", "20ms", *options, stdout=theirs, stderr=theirs
+    )
+    for done in (3000, 6000):
+        process.write(*({"y_true": 1, "y_pred": 0, "key": done + i} for i in range(3000)))
+        wait_for(lambda done=done: state.exists() and rs.load(state).count == done)
+    assert process.end() == 0
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_a_timeline_prints_only_what_changed_until_the_end(watch):
+    process = watch("--every", "1h", "--clock", "event")
+    for hour in range(3):
+        process.write({"y_true": 1, "y_pred": 0, "t": 1_700_000_000 + 3600 * hour})
+        process.wait_until_logged(2 * hour + 2)
+    assert process.end(None) == 0
+    *earlier, last = [len(result["groups"]) for result in process.results]
+    assert (sum(earlier), last) == (3, 3)

@@ -192,3 +192,27 @@ def test_bad_arguments_are_refused():
         Collector({"mae": 1.0})
     with pytest.raises(ValueError, match="max_groups"):
         Collector(rs.MAE(), max_groups=-1)
+
+
+def test_the_live_groups_of_each_view_have_the_series():
+    minute = timedelta(minutes=1)
+    views = {
+        "now": rs.GroupBy(rs.TimeRolling(rs.MAE(), minute), ["city", "model"]),
+        "all": rs.MAE(),
+    }
+    alerts = [rs.Alert("mae>1"), rs.Alert("expired>0"), rs.Alert("mae>0", view="all")]
+    monitor, registry = (
+        rs.Monitor(views, minute * 9, clock="event", alerts=alerts),
+        CollectorRegistry(),
+    )
+    registry.register(Collector(monitor))
+    for version in range(3):
+        ids, t = range(50 * version, 50 * version + 50), 70 * version
+        monitor.log_prediction(ids, [0] * 50, t, range(50), model=f"v{version}")
+        monitor.log_label(ids, [version] * 50, t)
+    monitor.finish()
+    value, live = registry.get_sample_value, {"city": "49", "model": "v2"}
+    assert (value("runscore_mae", live), value("runscore_all_mae")) == (2, 1)
+    assert value("runscore_alert_firing", live | {"rule": "mae>1"}) == 1
+    assert value("runscore_alert_firing", {"rule": "mae>0", "view": "all"}) == 1
+    assert value("runscore_rows", dict.fromkeys(live, "(other)")) == 0

@@ -2,68 +2,76 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import click
 
 from runscore.cli import options
 from runscore.cli.delivery import Delivery, refuse_overwriting, with_delivery
-from runscore.cli.saved import results_of
+from runscore.cli.saved import is_url, load_state, results_of
 from runscore.core.accumulator import Accumulator
 from runscore.rules.tables import timeline_in
 from runscore.sources.keys import join_spellings
-from runscore.sources.paths import STANDARD_INPUT, list_files
-from runscore.storage import load, load_content
+from runscore.sources.paths import list_files
 from runscore.wrappers.groups import GroupBy
 from runscore.wrappers.timeline import Every, Timeline
 
 _by = options.column("--by", multiple=True, help="Keep only this part of the keys. Repeatable.")
+_view = click.option("--view", help="Which of a monitor's views to show. Default: the first.")
 
 
 @click.command()
 @click.argument("states", metavar="STATE...", nargs=-1, required=True)
+@_view
 @_by
 @options.every
 @with_delivery
 def merge(states: tuple[str, ...], **choices: Any) -> None:
     """Merge saved states, as if their rows had been scored together.
 
-    A STATE may be a folder or a glob, and - is standard input.
+    A STATE may be a folder, a glob or a watcher's URL, and - is standard input.
     """
-    _merge(list_files(states), **choices)
+    files = [state for state in states if not is_url(state)]
+    _merge([*(list_files(files) if files else []), *filter(is_url, states)], **choices)
 
 
 @click.command()
 @click.argument("state", type=click.Path(dir_okay=False, allow_dash=True))
+@_view
 @_by
 @options.every
 @with_delivery
 def show(state: str, **choices: Any) -> None:
-    """Show the results of a saved state."""
+    """Show the results of a saved state, or of the watcher at a URL."""
     _merge([state], **choices)
 
 
-def _merge(files: list[str], by: tuple[str, ...], every: Every | None, delivery: Delivery) -> None:
+def _merge(
+    files: list[str], view: str | None, by: tuple[str, ...], every: Every | None, delivery: Delivery
+) -> None:
     # A total may replace its input, but a coarser view would lose the detail for good.
-    refuse_overwriting(files, delivery.report, delivery.save if by or every else None)
-    total = _load(files[0])
+    refuse_overwriting(files, delivery.report, delivery.save if view or by or every else None)
+    total = load_state(files[0])
     for file in files[1:]:
-        part = _load(file)
+        part = load_state(file)
         try:
             total.merge(part)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{file}: {error}") from None
-    total = join_spellings(total)
+    if evicted := getattr(total, "stats", None) and total.stats.evicted:
+        click.echo(f"a fair sample: {evicted:,} rows were evicted under overload", err=True)
+    total = join_spellings(_one_view(total, view) if view else total)
     if by:
         total = _regrouped(results_of(total), delivery.keys_for(by))
     if every:
-        total = _resampled(results_of(total), every)
+        total = _reevicted(results_of(total), every)
     delivery.deliver(total)
 
 
-def _load(file: str) -> Any:
-    return load_content(sys.stdin.buffer.read()) if file == STANDARD_INPUT else load(file)
+def _one_view(state: Any, view: str) -> Any:
+    if isinstance(state, Accumulator):
+        raise ValueError("--view needs a monitor's state, and this is an accumulator's")
+    return state.snapshot(view)
 
 
 def _regrouped(state: Accumulator, by: tuple[str, ...]) -> Accumulator:
@@ -76,7 +84,7 @@ def _regrouped(state: Accumulator, by: tuple[str, ...]) -> Accumulator:
     return state.rollup(*by)
 
 
-def _resampled(state: Accumulator, every: Every) -> Accumulator:
+def _reevicted(state: Accumulator, every: Every) -> Accumulator:
     if not (isinstance(state, GroupBy | Timeline) and timeline_in(state)):
         raise ValueError("--every needs a state with a timeline, and this one has none")
     return state.resample(every)

@@ -44,6 +44,8 @@ class Blueprint:
     """A timeline's key for a bucket's label."""
     zone: str = "UTC"
     max_groups: int | None = None
+    forget_after: int = 0
+    """The periods of a window after which an empty group is forgotten; 0 for never."""
     is_limited: bool = False
     """Whether groups or buckets have no limit but the bytes that they hold."""
     _kernels: dict[int, Kernel] = field(default_factory=dict, init=False)

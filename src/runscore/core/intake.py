@@ -111,7 +111,10 @@ class Intake:
     def new_state(self) -> State:
         scratch = new_scratch(self.kernel)
         store = self.make_store(scratch)
-        return new_state(store, Groups(self.max_groups) if self.grouped else None, self.is_limited)
+        if not self.grouped:
+            return new_state(store, None, self.is_limited)
+        patience = self.blueprint.forget_after
+        return new_state(store, Groups(self.max_groups), self.is_limited, patience)
 
     def bind(
         self,

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from runscore.core.blueprint import Blueprint
 from runscore.core.engine import state_of
+from runscore.core.view import View
 from runscore.inputs.keys import Orders
 from runscore.stores.buckets import BUCKET
 from runscore.support.extras import require_extra
@@ -32,8 +33,17 @@ class Snapshot:
 
     @classmethod
     def of(cls, accumulator: Any) -> Snapshot:
+        return cls._from(accumulator, state_of(accumulator).read_all(), accumulator.blueprint.view)
+
+    @classmethod
+    def latest(cls, accumulator: Any, view: View) -> Snapshot:
+        """As `State.read_latest` reads it, and as this view shows it."""
+        return cls._from(accumulator, state_of(accumulator).read_latest(), view)
+
+    @classmethod
+    def _from(cls, accumulator: Any, read: Any, view: View) -> Snapshot:
         state, blueprint = state_of(accumulator), accumulator.blueprint
-        store, keys, (data, buckets) = state.read_all()
+        store, keys, (data, buckets) = read
         readings = np.frombuffer(data).reshape(-1, store.reading_width)
         groups, starts = np.arange(len(readings)), None
         if buckets is not None:
@@ -44,7 +54,7 @@ class Snapshot:
             order = np.lexsort([*([] if starts is None else [starts]), *ranks[::-1]])
             readings, groups = readings[order], groups[order]
             starts = None if starts is None else starts[order]
-        counts, results = readings[:, 0].astype(np.int64), blueprint.view.results(readings)
+        counts, results = readings[:, 0].astype(np.int64), view.results(readings)
         return cls(blueprint, counts, results, keys, groups, starts, state.orders)
 
     def result(self, rows: NDArray[np.intp] | None = None) -> Any:

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple, Self
@@ -16,13 +16,16 @@ from runscore.core import documents
 from runscore.core.accumulator import Accumulator
 from runscore.core.engine import adopt_methods, state_of
 from runscore.core.settings import checked
-from runscore.inputs.times import microseconds
 from runscore.monitoring import stored
 from runscore.monitoring.alerts import Alert
-from runscore.monitoring.join import SIDES, Join
-from runscore.monitoring.stored import Held, Settings, Stats
-from runscore.rules.tables import Table
+from runscore.monitoring.held import Held, Pace, Settings, Stats, Views, sort_out
+from runscore.monitoring.joining.clocks import NO_TIME, Clock
+from runscore.monitoring.joining.form import Form
+from runscore.monitoring.joining.join import SIDES, Join
+from runscore.monitoring.joining.views import View
+from runscore.monitoring.periods import KEPT_BUCKETS, bucket_at, nanoseconds, window_of
 from runscore.stores.buckets import NewestBuckets
+from runscore.stores.fields import StateError
 from runscore.wrappers.windows import LONGEST, SHORTEST
 from runscore.wrappers.wrapper import require_within
 
@@ -47,10 +50,12 @@ class Match(NamedTuple):
 class Monitor(Join):
     """Pairs predictions and labels by id, and adds each pair to a copy of `metric`.
 
-    A row waits `max_wait` for its other half, and at most `max_pending` rows wait at once.
-    A pair counts at the `time` of its label or of its prediction. The `clock` is the wall's,
-    or for replays the latest `t`. `on_repeat` says which of two pending values is kept.
-    `alerts` are checked at each read and each `check_every`; `on_match` gets each `Match`.
+    `metric` may be a dict of several, the views. A row waits `max_wait` for its other half. Past
+    `max_pending` rows, or else about 4 GB, a fair sample of the ids is kept. A pair counts at the
+    `time` of its label or of its prediction. The `clock` is the wall's, or for replays the latest
+    `t`. `on_repeat` says which of two pending values is kept. A timeline keeps its buckets for
+    `retention`, or else the last 10,000. `alerts` are checked at each read and each
+    `check_every`; `on_match` gets each `Match`.
 
     >>> from runscore import MAE
     >>> monitor = Monitor(MAE(), max_wait=timedelta(hours=2))
@@ -60,16 +65,20 @@ class Monitor(Join):
     (4.0, 1)
     """
 
-    __slots__ = ("__weakref__", "_alerts", "_check_every", "_checking", "_timer", "settings")
+    __slots__ = (
+        *("__weakref__", "_alerts", "_check_every", "_checking", "_names", "_next_check"),
+        *("_next_pruning", "_timer", "_windows", "settings"),
+    )
 
     def __init__(
         self,
-        metric: Accumulator,
+        metric: Accumulator | Mapping[str, Accumulator],
         max_wait: timedelta,
-        max_pending: int = 1_000_000,
+        max_pending: int | None = None,
         time: Literal["label", "prediction"] = "label",
         clock: Literal["wall", "event"] = "wall",
         on_repeat: Literal["first", "last"] = "first",
+        retention: timedelta | None = None,
         *,
         alerts: Iterable[Alert] = (),
         check_every: timedelta | None = None,
@@ -77,63 +86,102 @@ class Monitor(Join):
     ) -> None:
         if not (on_match is None or callable(on_match)):
             raise TypeError(f"on_match must be a function, not {on_match!r:.80}")
-        spec = checked("metric", metric, Accumulator)
-        if (inputs := metric.blueprint.schema.inputs) != ("y_true", "y_pred"):
-            raise ValueError(f"a monitor logs only y_true and y_pred, but {spec} takes {inputs}")
-        self.settings = Settings(max_wait, max_pending, time, clock, on_repeat).checked()
-        wait = 1000 * microseconds(self.settings.max_wait)
-        self._configure(spec.blank(), wait, self.settings)
+        views = _empty_views(metric)
+        self.settings = Settings(max_wait, max_pending, time, clock, on_repeat, retention).checked()
+        self._names, self._windows = tuple(views), tuple(map(window_of, views.values()))
+        self._configure(Form(view.blueprint.schema for view in views.values()), self.settings)
         self._alerts: tuple[Alert, ...] = ()
         self.make_locks()
+        self._begin(views.values())
         self.on_match = on_match
         self.set_alerts(alerts, check_every)
         _LIVING.add(self)
+
+    def _begin(self, accumulators: Iterable[Accumulator]) -> None:
+        wait = nanoseconds(self.settings.max_wait)
+        patience = min(wait, *(window or wait for window in self._windows))
+        clock = Clock(self.settings.clock == "wall", wait, patience)
+        self._start([View(each, self.form) for each in accumulators], clock)
+        self._next_tick = self._next_check = self._next_pruning = AT_ONCE
 
     def make_locks(self) -> None:
         """Also for the child of a fork, which has none of the threads that held the old ones."""
         self._gate, self._paused_by, self._in_flight = threading.RLock(), None, 0
         self._checking = threading.Lock()
         self._timer: threading.Thread | None = None
-        self._next_tick = AT_ONCE if self._alerts else NEVER
+        self._next_tick = self._next_check = AT_ONCE
+
+    @property
+    def form(self) -> Form:
+        """What a prediction must hold."""
+        return self._reader.form  # type: ignore[no-any-return]
+
+    @property
+    def _live(self) -> Views:
+        return {name: view.accumulator for name, view in zip(self._names, self._views, strict=True)}
 
     @property
     def metric(self) -> Any:
-        """An empty copy of the accumulator that pairs go to."""
-        return self._accumulator.fresh()
+        """An empty copy of the accumulator that pairs go to, or a dict of them."""
+        return _unwrap({name: view.fresh() for name, view in self._live.items()})
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """The names of the views; none for a lone accumulator."""
+        return tuple(name for name in self._names if name is not None)
 
     @property
     def stats(self) -> Stats:
         """What became of each row that was logged."""
-        skipped = stored.skipped_pairs(self._accumulator)
         counts, pending = self._catch_up()
-        return Stats(**counts, pending=pending).discounting(skipped)
+        del counts["limited"]
+        return Stats(**counts, pending=pending)
+
+    @property
+    def lost(self) -> int:
+        """The valid rows that a limit kept out: the evicted, and those of groups too many."""
+        counts, _ = self._catch_up()
+        return counts["evicted"] + counts["limited"]
+
+    @property
+    def sampled(self) -> float:
+        """The share of ids that are scored: 1, but under overload and for a while after."""
+        self._catch_up()
+        return float(self._sampler.scored)
 
     @property
     def now(self) -> float | None:
         """The clock, in seconds since 1970. The event clock has None until a row brings a time."""
         self._catch_up()
-        return None if self._now == stored.FIRST_TIME else self._now / 10**9
+        return None if self._clock.now == NO_TIME else self._clock.now / 10**9
 
     @property
     def count(self) -> int:
-        """The number of pairs behind `result()`."""
-        return self._current().count
+        """The number of pairs behind the result, or that of the first view."""
+        return self._current(None).count
 
     def result(self) -> Any:
-        """The metric's result as of now."""
+        """The metric's result as of now, or each view's by name."""
         self.check_alerts()
-        return self._current().result()
+        return _unwrap({name: self._current(name).result() for name in self._names})
 
-    def snapshot(self) -> Any:
-        """A copy of the accumulator as of now, for its tables, totals and reports."""
+    def snapshot(self, view: str | None = None) -> Any:
+        """A copy of a view, by default the first, for its tables, totals and reports."""
         self.check_alerts()
-        return self._current().copy()
+        return self._current(view).copy()
 
-    def _current(self) -> Accumulator:
+    def _place_of(self, view: str | None) -> int:
+        if view is not None and view not in self._names:
+            raise ValueError(f"the monitor has no view {view!r:.80}: its views are {self.views}")
+        return 0 if view is None else self._names.index(view)
+
+    def _current(self, view: str | None) -> Accumulator:
         self._catch_up()
-        accumulator: Accumulator = self._accumulator
-        if isinstance(store := state_of(accumulator).store, NewestBuckets):
-            store.advance(accumulator.blueprint.schema.grid.bucket(self._now))
+        accumulator: Accumulator = self._views[self._place_of(view)].accumulator
+        state = state_of(accumulator)
+        if isinstance(state.store, NewestBuckets):
+            state.store.advance(accumulator.blueprint.schema.grid.bucket(self._clock.now))
+            state.forget_idle()
         return accumulator
 
     @property
@@ -141,61 +189,90 @@ class Monitor(Join):
         return self._alerts
 
     def set_alerts(self, alerts: Iterable[Alert], check_every: timedelta | None = None) -> None:
-        """Replace the alerts, as for a monitor that was loaded: stored state holds no callbacks.
+        """Replace the alerts. One with the rule and view of an old one takes over its states.
 
         `check_every` defaults to a second on the wall clock. On the event clock it is a
-        sixtieth of the window, or else of `max_wait`.
+        sixtieth of the shortest window, or else of `max_wait`.
         """
-        alerts, table = tuple(alerts), Table(self.metric)
+        alerts = tuple(alerts)
         for alert in alerts:
             if not isinstance(alert, Alert):
                 raise TypeError(f"alerts must hold Alert objects, not {alert!r:.80}")
-            alert.judge(table)  # refuses unknown names
-        every = checked("check_every", check_every, timedelta | None)
-        every = self._usual_check() if every is None else every
-        require_within("check_every", every, SHORTEST, LONGEST)
-        self._alerts, self._check_every, self._timer = alerts, every, None
-        self._next_tick = AT_ONCE if alerts else NEVER
+            alert.try_on(self._views[self._place_of(alert.view)].accumulator.fresh())
+        if (every := checked("check_every", check_every, timedelta | None)) is not None:
+            require_within("check_every", every, SHORTEST, LONGEST)
+        for alert in alerts:
+            alert.take_over(self._alerts)
+        self._check_every = self._usual_check() if every is None else nanoseconds(every)
+        self._alerts, self._timer = alerts, None
+        self._next_tick = self._next_check = AT_ONCE
         if alerts and self.settings.clock == "wall":
             self._start_timer()
 
-    def _usual_check(self) -> timedelta:
+    def _usual_check(self) -> int:
         if self.settings.clock == "wall":
-            return timedelta(seconds=1)
-        metric = self.metric
-        window = metric.metric if metric.blueprint.schema.grouped else metric
-        return max(SHORTEST, getattr(window, "period", self.settings.max_wait) / 60)
+            return 10**9
+        return min(filter(None, self._windows), default=nanoseconds(self.settings.max_wait)) // 60
 
     def check_alerts(self) -> None:
         """Check the alerts now, unless that is already under way."""
         if not self._alerts or not self._checking.acquire(blocking=False):
             return
         try:
-            accumulator = self._current().copy()
             for alert in self._alerts:
                 with _logging_failure(alert):
-                    alert.evaluate(accumulator, self._now / 10**9)
+                    self._check(alert)
         finally:
             self._checking.release()
 
+    def _check(self, alert: Alert) -> None:
+        accumulator, now = self._current(alert.view), self._clock.now / 10**9
+        if alert.is_on_count:
+            span = self._windows[self._place_of(alert.view)] or nanoseconds(self.settings.max_wait)
+            alert.evaluate_count(getattr(self.stats, alert.rule.name), span / 10**9, now)
+        else:
+            alert.evaluate(accumulator, now)
+
     def _tick(self, after: bool) -> None:
-        if self.settings.clock == "event":
+        now, on_events = self._clock.now, self.settings.clock == "event"
+        if on_events and (now >= self._next_check or not after):
             # Before the row, to see a burst that a gap follows; after it, to see the gap.
             self.check_alerts()
-            if after:
-                self._next_tick = min(NEVER, self._now + 1000 * microseconds(self._check_every))
-        elif after:  # the first row in the child of a fork
+        if not after:
+            return
+        if now >= self._next_pruning:
+            self._prune(now)
+        if not self._alerts:
+            self._next_check = NEVER
+        elif on_events:
+            ends = [bucket_at(timeline, now)[1] for timeline in self._timelines()]
+            self._next_check = min(NEVER, now + self._check_every, *ends)
+        else:  # the first row, perhaps in the child of a fork
             try:
                 self._start_timer()
             except RuntimeError:
                 logger.exception("no thread is to be had for checking the alerts")
-                self._timer, self._next_tick = None, self._now + RETRY_THREAD
+                self._timer, self._next_check = None, now + RETRY_THREAD
+        self._next_tick = min(self._next_check, self._next_pruning)
+
+    def _timelines(self) -> list[Accumulator]:
+        return [view for view in self._live.values() if view.blueprint.bucket_start]
+
+    def _prune(self, now: int) -> None:
+        """Forget old buckets. That copies the others, so a sixteenth more may gather first."""
+        self._next_pruning = NEVER
+        for timeline in self._timelines():
+            start, end = bucket_at(timeline, now)
+            retention = self.settings.retention
+            kept = nanoseconds(retention) if retention else KEPT_BUCKETS * (end - start)
+            state_of(timeline).forget_before(bucket_at(timeline, now - kept)[0] // 1000)
+            self._next_pruning = min(self._next_pruning, max(end, now + kept // 16))
 
     def _start_timer(self) -> None:
         """A thread checks the alerts, so that they notice silence and never delay a request."""
-        self._next_tick = NEVER
+        self._next_check = NEVER
         if self._timer is None:
-            arguments = weakref.ref(self), self._check_every.total_seconds()
+            arguments = weakref.ref(self), self._check_every / 10**9
             timer = threading.Thread(None, _keep_checking, "runscore-alerts", arguments)
             timer.daemon, self._timer = True, timer
             timer.start()
@@ -204,13 +281,42 @@ class Monitor(Join):
         """Whether this thread is still the one that checks the alerts."""
         return self._timer is threading.current_thread()
 
+    def _rewind(self) -> None:
+        """A window cannot go back, and would take all rows as late. It holds only the future."""
+        self._views = [
+            View(view.accumulator.fresh(), self.form) if window else view
+            for view, window in zip(self._views, self._windows, strict=True)
+        ]
+        self._next_tick = self._next_check = self._next_pruning = AT_ONCE
+        logger.warning("the clock was wrong and has gone back, so windows of time start afresh")
+
+    def _overloaded(self) -> None:
+        logger.warning(
+            "more rows wait than the monitor may hold, so it scores a fair sample of the ids: "
+            "shorten max_wait, or raise max_pending or RUNSCORE_MAX_GB"
+        )
+
     def _announce(self, *pair: Any) -> None:
-        with _logging_failure("on_match"):
-            self.on_match(Match(*pair))
+        if self.on_match is not None:
+            with _logging_failure("on_match"):
+                self.on_match(Match(*pair))
+
+    def finish(self) -> None:
+        """Say that no rows follow, to settle those that wait for a leap to be confirmed."""
+        self._decide(len(self._ahead) > 1 and self._lead > 0)
+
+    @contextmanager
+    def as_of(self, time_ns: int) -> Iterator[None]:
+        """Hold the wall clock at an earlier time, to log rows again as they came then."""
+        self._clock.frozen_at = time_ns
+        try:
+            yield
+        finally:
+            self._clock.frozen_at = 0
 
     @contextmanager
     def _paused(self) -> Iterator[None]:
-        """Hold other threads' rows back, so that the ledger and the accumulator agree."""
+        """Hold other threads' rows back, so that the ledger and the views agree."""
         with self._gate:
             outer, self._paused_by = self._paused_by, threading.get_ident()
             try:
@@ -225,39 +331,61 @@ class Monitor(Join):
     def capture(self) -> Held:
         """All that the monitor holds, at one moment."""
         with self._paused():
-            accumulator = self._accumulator.copy()
-            now, counts, exported = self._now, self._counts, self._ledger.export()
-        return Held(accumulator, now, counts, stored.sort_out(*exported))
+            views = {name: view.copy() for name, view in self._live.items()}
+            clock, sampler = self._clock, self._sampler
+            shares = sampler.admitted, tuple(sampler.earlier)
+            pace = Pace(clock.support, clock.stride, self._lead, *shares)
+            now, counts, ahead = clock.for_expiry(), self._counts, self._ahead[:]
+            exported = self._ledger.export()
+        rows = sort_out(*exported)
+        return Held(self.settings, views, now, counts, rows, ahead, pace, self._alerts)
 
-    def _absorb(self, held: Held) -> Self:
+    def absorb(self, held: Held) -> Self:
+        """Add what a monitor held, whatever its settings. Views that it lacks stay as they are."""
         sides = [(side, held.rows[name].each()) for name, side in SIDES.items()]
         with self._paused():
-            self._take_in(held.accumulator, held.now, held.counts, sides)
+            merged = [
+                view.copy().merge(held.views[name]) if name in held.views else view
+                for name, view in self._live.items()
+            ]
+            self._views = [View(each, self.form) for each in merged]
+            self._keep_pace(held)
+            self._take_in(held.counts, sides)
+        self._next_tick = self._next_pruning = AT_ONCE
         return self
 
-    @classmethod
-    def holding(cls, settings: Settings, held: Held) -> Self:
-        monitor = cls(held.accumulator.fresh(), *settings)
-        return cls._absorb(monitor, held)
+    def _keep_pace(self, held: Held) -> None:
+        clock, sampler, pace = self._clock, self._sampler, held.pace
+        if self.settings.clock == "event":
+            clock.now = max(clock.now, held.now)
+        elif clock.now - held.now > clock.lag and not self._counts["logged"]:
+            # Labels may have queued up while the state lay on disk, and must find their rows.
+            clock.lag = min(NEVER, clock.now - held.now)
+            clock.lag_ends = min(NEVER, clock.now + nanoseconds(self.settings.max_wait))
+        clock.support, clock.stride = clock.support + pace.support, max(clock.stride, pace.stride)
+        self._ahead, self._lead = self._ahead + held.ahead, self._lead + pace.lead
+        sampler.admitted = min(sampler.admitted, pace.admitted)
+        sampler.earlier = [*sampler.earlier, *pace.earlier]
+        sampler.scored = min([sampler.admitted, *(share for _, share in sampler.earlier)])
 
     def mark_saved(self, name: str) -> None:
         """As for an accumulator: rows that were saved under one name never merge twice."""
-        if self.stats.logged:
-            state = state_of(self._accumulator)
+        for view in self._live.values() if self.stats.logged else ():
+            state = state_of(view)
             state.saves = state.saves or {name}
 
     def merge(self, other: Self) -> Self:
         """Add another monitor's pairs and counts, and join the pending rows of both."""
         if not isinstance(other, Monitor):
             raise TypeError(f"cannot merge {type(other).__name__} into a Monitor")
-        for name, own, theirs in zip(Settings._fields, self.settings, other.settings, strict=True):
-            if own != theirs:
+        own, theirs = ({"views": each.views, **each.settings._asdict()} for each in (self, other))
+        for name in ("views", "max_wait", "time", "clock", "on_repeat"):
+            if own[name] != theirs[name]:
                 raise ValueError(
-                    f"cannot merge the monitors: {name} is {own!r} in one "
-                    f"and {theirs!r} in the other"
+                    f"cannot merge the monitors: {name} is {own[name]!r} in one "
+                    f"and {theirs[name]!r} in the other"
                 )
-        self.metric.merge(other.metric)  # names any difference between the two
-        return self._absorb(other.capture())
+        return self.absorb(other.capture())
 
     def copy(self) -> Self:
         """A monitor with the same settings and rows, but without alerts or `on_match`."""
@@ -266,13 +394,12 @@ class Monitor(Join):
     def reset(self) -> None:
         """Forget everything but the settings, the alerts and `on_match`."""
         with self._paused():
-            self._start(self.metric)
-            self._next_tick = AT_ONCE if self._alerts else NEVER
+            self._begin([view.fresh() for view in self._live.values()])
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name}={count}" for name, count in self.stats._asdict().items())
-        spec = self._accumulator.blueprint.spec
-        return f"<Monitor({spec}, max_wait={self.settings.max_wait}): {counts}>"
+        specs = _unwrap({name: view.blueprint.spec for name, view in self._live.items()})
+        return f"<Monitor({specs}, max_wait={self.settings.max_wait}): {counts}>"
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -281,10 +408,11 @@ class Monitor(Join):
         return self.copy()
 
     def describe(self) -> dict[str, Any]:
-        return stored.describe(self.settings, self.capture())
+        return stored.describe(self.capture())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (self.describe(), documents.own_kinds(self._accumulator.blueprint))
+        kinds = [documents.own_kinds(view.blueprint) for view in self._live.values()]
+        return restore, (self.describe(), {name: each[name] for each in kinds for name in each})
 
 
 adopt_methods(Monitor, "log_prediction", "log_label")
@@ -292,7 +420,26 @@ adopt_methods(Monitor, "log_prediction", "log_label")
 
 def restore(document: Any, own_kinds: dict[str, type] | None = None) -> Monitor:
     """The monitor that a document describes. Pickles name this function: it must stay put."""
-    return Monitor.holding(*stored.read(document, own_kinds))
+    held = stored.read(document, own_kinds)
+    templates = _unwrap({name: view.fresh() for name, view in held.views.items()})
+    monitor = Monitor(templates, *held.settings).absorb(held)
+    try:
+        monitor.set_alerts(held.alerts)
+    except ValueError as error:
+        raise StateError(f"the state is inconsistent: {error}") from None
+    return monitor
+
+
+def _empty_views(metric: Any) -> Views:
+    if not isinstance(metric, Mapping):
+        return {None: checked("metric", metric, Accumulator).blank()}
+    if not metric or not all(isinstance(name, str) and name for name in metric):
+        raise ValueError(f"views must be one or more, each with a name, not {list(metric)!r:.80}")
+    return {name: checked(name, view, Accumulator).blank() for name, view in metric.items()}
+
+
+def _unwrap(by_view: dict[str | None, Any]) -> Any:
+    return by_view.get(None, by_view)
 
 
 @contextmanager

@@ -1,213 +1,183 @@
-"""A monitor's settings, counts and waiting rows, and the document that stores them."""
+"""The document that stores a monitor. Reading refuses what no monitor could have held."""
 
 from __future__ import annotations
 
-import typing
-from collections.abc import Iterator
-from datetime import timedelta
-from itertools import repeat
-from typing import Any, Literal, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from runscore.core import documents
-from runscore.core.accumulator import Accumulator
-from runscore.core.schema import MOST_OUTPUTS, Schema
 from runscore.core.settings import checked
-from runscore.inputs.clock import END_SECOND, FIRST_SECOND
+from runscore.inputs.clock import END_SECOND
 from runscore.inputs.keys import fit_keys
-from runscore.monitoring import events
-from runscore.monitoring.halves import is_plain
-from runscore.monitoring.join import SIDES
-from runscore.monitoring.ledger import ENTRY
+from runscore.monitoring.alerts import Alert
+from runscore.monitoring.held import Held, Pace, Rows, Settings, Stats, Views
+from runscore.monitoring.joining import events
+from runscore.monitoring.joining.clocks import NO_TIME
+from runscore.monitoring.joining.form import Form
+from runscore.monitoring.joining.halves import Reader, as_weight, is_plain
+from runscore.monitoring.joining.join import SIDES
+from runscore.monitoring.joining.ledger import Guess
+from runscore.monitoring.upgrades import upgrade
 from runscore.stores.fields import Fields, StateError, require
-from runscore.wrappers.windows import LONGEST, SHORTEST
-from runscore.wrappers.wrapper import require_within
 
-MOST_PENDING = 100_000_000
-FIRST_TIME, LAST_TIME = FIRST_SECOND * 10**9, END_SECOND * 10**9 - 1
+LAST_TIME = END_SECOND * 10**9 - 1
+_FIELDS = "format", "version", "monitor", "now", "stats", *SIDES, "ahead", "pace", "alerts"
 
 
-class Settings(NamedTuple):
-    max_wait: timedelta
-    max_pending: int
-    time: Literal["label", "prediction"]
-    clock: Literal["wall", "event"]
-    on_repeat: Literal["first", "last"]
-
-    def checked(self) -> Settings:
-        hints = typing.get_type_hints(Settings)
-        plain = Settings(*map(checked, hints, self, hints.values()))
-        require_within("max_wait", plain.max_wait, SHORTEST, LONGEST)
-        require_within("max_pending", plain.max_pending, 1, MOST_PENDING)
-        return plain
-
-
-class Stats(NamedTuple):
-    """logged = 2·matched + pending + expired + evicted + duplicate + invalid."""
-
-    logged: int
-    matched: int
-    pending: int
-    expired: int
-    evicted: int
-    duplicate: int
-    invalid: int
-
-    def discounting(self, pairs: int) -> Stats:
-        """With that many of the matched pairs counted as invalid."""
-        return self._replace(matched=self.matched - pairs, invalid=self.invalid + 2 * pairs)
-
-
-def skipped_pairs(accumulator: Accumulator) -> int:
-    """With several outputs only cells are skipped, and the rest of the pair counts."""
-    return 0 if accumulator.blueprint.schema.per_output else accumulator.skipped
-
-
-class Rows(NamedTuple):
-    """The entries of one side, oldest first."""
-
-    ids: list[Any]
-    times: NDArray[np.int64]
-    values: NDArray[np.float64] | None = None
-    weights: NDArray[np.float64] | None = None
-    keys: list[Any] | None = None
-    vectors: list[Any] | None = None
-
-    def each(self) -> Iterator[tuple[Any, ...]]:
-        values = repeat(0.0) if self.values is None else self.values.tolist()
-        weights = repeat(1.0) if self.weights is None else self.weights.tolist()
-        keys, vectors = self.keys or repeat(None), self.vectors or repeat(None)
-        return zip(self.ids, self.times.tolist(), values, weights, keys, vectors, strict=False)
-
-
-class Held(NamedTuple):
-    """All that a monitor holds, at one moment."""
-
-    accumulator: Accumulator
-    now: int
-    counts: dict[str, int]
-    rows: dict[str, Rows]
-
-
-def sort_out(data: bytes, ids: list[Any], keys: list[Any], vectors: list[Any]) -> dict[str, Rows]:
-    """The rows of each side, from `Ledger.export`."""
-    entries, rows = np.frombuffer(data, ENTRY), {}
-    for name, side in SIDES.items():
-        (slots,) = np.nonzero(entries["side"] == side)
-        slots = slots[np.lexsort((entries["serial"][slots], entries["time"][slots]))]
-        own, order = entries[slots], slots.tolist()
-        rows[name] = Rows([ids[slot] for slot in order], own["time"])
-        if name != "matched":
-            objects = [keys[slot] for slot in order], [vectors[slot] for slot in order]
-            rows[name] = Rows(*rows[name][:2], own["value"], own["weight"], *objects)
-    return rows
-
-
-def describe(settings: Settings, held: Held) -> dict[str, Any]:
-    pending = len(held.rows["predictions"].ids) + len(held.rows["labels"].ids)
-    stats = Stats(**held.counts, pending=pending).discounting(skipped_pairs(held.accumulator))
-    schema = held.accumulator.blueprint.schema
+def describe(held: Held) -> dict[str, Any]:
+    views = {name: documents.describe(view) for name, view in held.views.items()}
+    counts = held.counts | {"pending": held.pending}
+    settings = held.settings._asdict()
     return {
         "format": documents.FORMAT,
         "version": documents.VERSION,
-        "monitor": dict(zip(Settings._fields, map(documents.encode, settings), strict=True)),
-        "metric": documents.describe(held.accumulator),
+        "monitor": {name: documents.encode(value) for name, value in settings.items()},
+        **({"metric": views[None]} if None in views else {"views": views}),
         "now": held.now,
-        "stats": stats._asdict(),
-        **{name: _describe_rows(name, rows, schema) for name, rows in held.rows.items()},
+        "stats": {name: counts[name] for name in (*Stats._fields, "limited")},
+        **{side: _describe_rows(side, rows) for side, rows in held.rows.items()},
+        "ahead": [[documents.encode(id), *map(_describe, rest)] for id, *rest in held.ahead],
+        "pace": held.pace._asdict() | {"earlier": _describe(held.pace.earlier)},
+        "alerts": [alert.describe() for alert in held.alerts],
     }
 
 
-def _columns(side: str, schema: Schema) -> list[str]:
-    """The names of the values in a side's rows."""
-    if side == "predictions":
-        return ["y_pred", "y_pred_b"][: 1 + schema.compares]
-    return ["y_true"] if side == "labels" else []
-
-
-def _describe_rows(side: str, rows: Rows, schema: Schema) -> dict[str, Any]:
+def _describe_rows(side: str, rows: Rows) -> dict[str, Any]:
     described: dict[str, Any] = {"id": _encode_keys(rows.ids), "t": rows.times}
-    names = _columns(side, schema)
-    for i, name in enumerate(names):
-        if schema.per_output:
-            described[name] = [np.array(vector[i]) for vector in rows.vectors or ()]
-        elif len(names) > 1:
-            described[name] = np.array([vector[i] for vector in rows.vectors or ()], float)
-        else:
-            described[name] = rows.values
     if side == "predictions":
-        described["w"] = rows.weights
-        described["key"] = _encode_keys(rows.keys or []) if schema.grouped else None
-    return described
+        keys = rows.keys and _encode_keys(rows.keys)
+        described |= {"y_pred": rows.values, "w": rows.weights, "key": keys}
+    else:
+        described["y_true"] = rows.values
+    return described | {"details": rows.details and list(map(_describe, rows.details))}
 
 
 def _encode_keys(keys: list[Any]) -> list[Any]:
     return keys if set(map(type, keys)) <= {str, int} else list(map(documents.encode, keys))
 
 
-def read(document: Any, own_kinds: dict[str, type] | None) -> tuple[Settings, Held]:
-    """The reverse of `describe`. It refuses what no monitor could have held."""
+def _describe(held: Any) -> Any:
+    if type(held) is tuple:
+        return list(map(_describe, held))
+    if type(held) is Guess:
+        values = {"y_pred": held.y_pred, **(held.inputs or {})}
+        values = {name: _describe(value) for name, value in values.items() if value is not None}
+        key = documents.encode(held.key)
+        return [held.model, held.is_shadow, held.time, held.weight, key, values]
+    return str(held) if type(held) is float and not math.isfinite(held) else held
+
+
+def read(document: Any, own_kinds: dict[str, type] | None = None) -> Held:
+    """The reverse of `describe`. A watcher's `progress` is no part of the monitor."""
     documents.require_format(document)
-    fields = Fields(document, "format", "version", "monitor", "metric", "now", "stats", *SIDES)
-    accumulator = documents.restore(fields["metric"], own_kinds)
     try:
-        given = Fields(fields["monitor"], *Settings._fields)
-        settings = Settings(*(documents.decode(given[name], {}) for name in Settings._fields))
-        settings = settings.checked()
-        rows = {
-            side: _read_rows(side, fields[side], accumulator.blueprint.schema) for side in SIDES
-        }
+        return _read(upgrade(document), own_kinds)
     except StateError:
         raise
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, LookupError, AttributeError) as error:
         raise StateError(f"the state is inconsistent: {error}") from None
-    ids = [id for side in rows.values() for id in side.ids]
-    require(len(set(ids)) == len(ids), "an id comes twice")
-    stats = Stats(*map(Fields(fields["stats"], *Stats._fields).integer, Stats._fields))
-    require(stats.logged == stats.matched + sum(stats[1:]), "the counts in 'stats' do not add up")
-    require(stats.pending == len(ids) - len(rows["matched"].ids), "'pending' must count the rows")
-    # Matched ids may be more, as in a save from `on_match`. A monitor forgets the oldest of them.
-    require(stats.pending <= settings.max_pending, "there are more rows than max_pending")
-    counts = stats.discounting(-skipped_pairs(accumulator))._asdict()
-    require(counts["invalid"] >= 0, "the metric skipped more rows than are invalid")
-    del counts["pending"]
-    return settings, Held(accumulator, fields.integer("now", FIRST_TIME, LAST_TIME), counts, rows)
 
 
-def _read_rows(side: str, described: Any, schema: Schema) -> Rows:
-    names = _columns(side, schema)
-    fields = Fields(described, "id", "t", *names, *(["w", "key"] if side == "predictions" else []))
-    ids = _decode_keys(fields["id"], "id")
+def _read(document: Any, own_kinds: dict[str, type] | None) -> Held:
+    optional = ["views" if "views" in document else "metric", *{"progress"} & document.keys()]
+    fields = Fields(document, *_FIELDS, *optional)
+    described = fields["views"] if "views" in document else {None: fields["metric"]}
+    views: Views = {name: documents.restore(each, own_kinds) for name, each in described.items()}
+    given = Fields(fields["monitor"], *Settings._fields)
+    settings = Settings(*(documents.decode(given[name], {}) for name in Settings._fields)).checked()
+    decoder = _Decoder(Form(view.blueprint.schema for view in views.values()))
+    rows = {side: decoder.rows(side, fields[side]) for side in SIDES}
+    ids = set[Any]().union(*(side.ids for side in rows.values()))
+    require(len(ids) == sum(len(side.ids) for side in rows.values()), "an id comes twice")
     require(None not in ids, "an id is missing")
-    n = len(ids)
-    rows = Rows(ids, fields.integers("t", n, FIRST_TIME, LAST_TIME))
-    if schema.per_output and names:
-        outputs = [_read_outputs(fields[name], name, n, schema.skips) for name in names]
-        rows = rows._replace(vectors=list(zip(*outputs, strict=True)))
-    elif names:
-        values = np.array([fields.floats(name, n) for name in names])
-        require(np.isfinite(values).all(), "pending values must be finite")
-        vectors = list(zip(*values.tolist(), strict=True)) if len(names) > 1 else None
-        rows = rows._replace(values=values[0], vectors=vectors)
-    if side != "predictions":
-        return rows
-    weights = fields.floats("w", n)
-    require((np.isfinite(weights) & (weights >= 0)).all(), "'w' must be finite and not negative")
-    if not schema.grouped:
-        require(fields["key"] is None, "'key' must be null without groups")
-        return rows._replace(weights=weights)
-    keys = _decode_keys(fields["key"], "key")
-    require(len(keys) == n, f"'key' must be a list of {n} keys")
-    keys = fit_keys(keys, schema.key_names) if schema.key_names else keys
-    return rows._replace(weights=weights, keys=keys)
+    names = *Stats._fields, "limited"
+    counts = dict(zip(names, map(Fields(fields["stats"], *names).integer, names), strict=True))
+    stats = Stats(*map(counts.__getitem__, Stats._fields))
+    require(stats.logged == stats.matched + sum(stats[1:]), "the counts in 'stats' do not add up")
+    now, ahead = _time(fields["now"]), list(map(decoder.ahead, fields["ahead"]))
+    alerts = tuple(Alert.restore(each, own_kinds) for each in fields["alerts"])
+    held = Held(settings, views, now, counts, rows, ahead, _pace(fields["pace"]), alerts)
+    require(counts.pop("pending") == held.pending, "'pending' must count the rows")
+    return held
 
 
-def _read_outputs(rows: Any, name: str, n: int, skips: bool) -> list[tuple[float, ...]]:
-    require(isinstance(rows, list) and len(rows) == n, f"{name!r} must be a list of {n} rows")
-    arrays = (Fields({name: row}, name).floats(name, len(row)) for row in rows)
-    return [events.as_outputs(array, name, MOST_OUTPUTS, skips) for array in arrays]
+def _time(time: Any) -> int:
+    return Fields({"now": time}, "now").integer("now", NO_TIME, LAST_TIME)
+
+
+def _pace(described: Any) -> Pace:
+    fields = Fields(described, *Pace._fields)
+    earlier = tuple((int(until), float(share)) for until, share in fields["earlier"])
+    admitted = float(fields["admitted"])
+    require(all(0 < share <= 1 for _, share in [*earlier, (0, admitted)]), "a share is not one")
+    habits = fields.integer("support"), fields.integer("stride", 0, 2**63 - 1)
+    return Pace(*habits, fields.integer("lead", -100, 100), admitted, earlier)
+
+
+class _Decoder:
+    """Checks stored rows as logging would have."""
+
+    def __init__(self, form: Form) -> None:
+        self._form, self._reader = form, Reader(form)
+
+    def rows(self, side: str, described: Any) -> Rows:
+        columns = ["y_pred", "w", "key"] if side == "predictions" else ["y_true"]
+        fields = Fields(described, "id", "t", *columns, "details")
+        ids = _decode_keys(fields["id"], "id")
+        n, details = len(ids), fields["details"]
+        times, values = fields.integers("t", n, NO_TIME, LAST_TIME), fields.floats(columns[0], n)
+        require(side == "matched" or np.isfinite(values).all(), "pending values must be finite")
+        if details is not None:
+            require(
+                isinstance(details, list) and len(details) == n, f"'details' must have {n} rows"
+            )
+            details = [None if each is None else self._details(side, each) for each in details]
+        if side != "predictions":
+            return Rows(ids, times, values, details=details)
+        weights, keys = fields.floats("w", n), fields["key"]
+        require(
+            (np.isfinite(weights) & (weights >= 0)).all(), "'w' must be finite and not negative"
+        )
+        if keys is not None:
+            require(self._form.grouped, "'key' must be null without groups")
+            keys = _decode_keys(keys, "key")
+            require(len(keys) == n, f"'key' must be a list of {n} keys")
+            shared = {key: key for key in keys}
+            fit_keys([key for key in shared if key is not None], self._form.key_names)
+            keys = list(map(shared.__getitem__, keys))
+        return Rows(ids, times, values, weights, keys, details)
+
+    def ahead(self, row: Any) -> tuple[Any, ...]:
+        id, time, y_true, guess = row
+        (id,) = _decode_keys([id], "id")
+        require(guess or y_true is not None, "a row of 'ahead' is empty")
+        y_true = None if y_true is None else self._value(y_true, "y_true")
+        return id, _time(time), y_true, None if guess is None else self._guess(guess)
+
+    def _details(self, side: str, described: Any) -> Any:
+        require(isinstance(described, list) and described, "'details' must hold lists, or nulls")
+        if side == "labels":
+            return self._value(described, "y_true")
+        if side == "predictions":
+            return tuple(map(self._guess, described))
+        y_true, time, *guesses = described
+        return self._value(y_true, "y_true"), _time(time), *map(self._guess, guesses)
+
+    def _guess(self, described: Any) -> Guess:
+        model, is_shadow, time, w, key, given = described
+        model = None if model is None else events.as_model(model)
+        values = {name: self._value(value, name) for name, value in given.items()}
+        (key,) = _decode_keys([key], "key")
+        y_pred, is_shadow = values.pop("y_pred", None), checked("shadow", is_shadow, bool)
+        return Guess(y_pred, _time(time), as_weight(w), key, model, is_shadow, values or None)
+
+    def _value(self, value: Any, name: str) -> Any:
+        is_vector = isinstance(value, list)
+        if is_vector and name not in self._form.vectors:  # for a view that has since been removed
+            return tuple(map(float, value))
+        return self._reader.value(np.array(value, float) if is_vector else value, name)
 
 
 def _decode_keys(encoded: Any, name: str) -> list[Any]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.blueprint import Blueprint
+from runscore.core.snapshot import Snapshot
 from runscore.inference.views import ComparisonView
 from runscore.wrappers.groups import GroupBy
 from runscore.wrappers.means import Means, snapshot_of
@@ -23,9 +24,11 @@ LEFT_OUT = ("skipped", "unpredicted")
 class Table:
     """The numbers that rules may name, with a row for each group and bucket."""
 
-    def __init__(self, accumulator: Results, role: str = "result") -> None:
+    def __init__(
+        self, accumulator: Results, role: str = "result", snapshot: Snapshot | None = None
+    ) -> None:
         self.accumulator, self.role = accumulator, role
-        self.snapshot = snapshot_of(accumulator)
+        self.snapshot = snapshot or snapshot_of(accumulator)
         self.counts = self.snapshot.counts
         self.grouped = self.snapshot.keys is not None
         self.timed = timeline_in(accumulator) is not None

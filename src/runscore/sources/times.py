@@ -20,7 +20,7 @@ from runscore.sources.time_formats import TimeFormat
 from runscore.support.extras import require_extra
 
 _UNITS = {"s": "s", "%s": "s", "ms": "ms", "us": "us", "ns": "ns", "days": "D"}
-_SMALLEST_SECONDS = 10**8  # in 1973, and beyond every count of days and every date in 8 digits
+SMALLEST_SECONDS = 10**8  # in 1973, and beyond every count of days and every date in 8 digits
 _SPREADSHEET_DAYS = 30_000, 60_000  # from 1982 to 2064
 _NO_DATE = -1, 0, 9999_12_31, 9999_99_99  # what warehouses write where there is none
 _DIGIT_DATES = {
@@ -161,13 +161,13 @@ def _from_counts(counts: NDArray[Any], unit: str | None, zone: tzinfo) -> NDArra
 
 def _require_plausible_seconds(counts: NDArray[Any]) -> None:
     low, high = float(np.fmin.reduce(counts)), float(np.fmax.reduce(counts))
-    if low >= _SMALLEST_SECONDS and high < _DIGIT_DATES["%Y%m%d%H"][0]:
+    if low >= SMALLEST_SECONDS and high < _DIGIT_DATES["%Y%m%d%H"][0]:
         return
     seconds = counts.astype(float)
     present = np.isfinite(seconds)
     _refuse_digit_dates(seconds, present & ~np.isin(seconds, _NO_DATE))
     in_range = (seconds >= FIRST_SECOND) & (seconds < END_SECOND)
-    plausible = in_range & (np.abs(seconds) >= _SMALLEST_SECONDS)
+    plausible = in_range & (np.abs(seconds) >= SMALLEST_SECONDS)
     is_serial = _SPREADSHEET_DAYS[0] <= low <= high <= _SPREADSHEET_DAYS[1]
     _refuse(present & ~plausible, _SPREADSHEET_ADVICE if is_serial else _NUMBER_ADVICE)
 

@@ -17,8 +17,9 @@ cdef struct Bucket:
 
 cdef struct Owner:
     int last
-    bint is_folded
+    bint is_folded, had_rows
     int64_t folded_at
+    int64_t newest  # the label of its newest bucket, even once that has expired
 
 cdef class Buckets(Store):
     cdef Store inner
@@ -31,6 +32,7 @@ cdef class Buckets(Store):
     cdef int64_t code(self, int64_t label) noexcept
     cdef inline Py_ssize_t find(self, Py_ssize_t slot, int64_t label) noexcept
     cdef inline Py_ssize_t intern(self, Py_ssize_t slot, int64_t label) except -1
+    cdef inline int note(self, Py_ssize_t slot, int64_t label) except -1
     cdef Parcels digest(self, Batch batch, Store root, Groups groups)
     cdef void begin(self) noexcept
     cdef int prepare(self, Py_ssize_t slot, Parcel* parcel) except -1

@@ -23,7 +23,7 @@ from cython.cimports.runscore.support.memory import new_buffer, release
 from cython.cimports.runscore.support.structs import CHUNK
 
 from runscore.stores.fields import Fields, require, require_rising
-from runscore.stores.groups import MOST_SLOTS
+from runscore.stores.groups import MOST_SLOTS, LimitReached
 
 LARGEST_LABEL = 2**55  # beyond any time in microseconds
 BUCKET = np.dtype([("label", "i8"), ("slot", "intc"), ("previous", "intc")])
@@ -68,6 +68,13 @@ class Buckets(Store):  # type: ignore[misc]
             self.bucket(number)[0] = Bucket(label=INT64_MIN, slot=slot, previous=owner.last)
             owner.last = number + 1
         return number
+
+    def note(self, slot: Py_ssize_t, label: int64_t) -> cython.int:
+        """Remember that a slot has had rows in this bucket."""
+        owner = self.owner(slot)
+        if label > owner.newest or not owner.had_rows:
+            owner.had_rows, owner.newest = True, label
+        return 0
 
     def digest(self, batch: Batch, root: Store, groups: Groups) -> Parcels:
         return self.inner.digest(batch, root, groups)
@@ -143,6 +150,7 @@ class Buckets(Store):  # type: ignore[misc]
         for slot, label in zip(owners, labels.tolist(), strict=True):
             number = self.intern(slot, label)
             self.bucket(number).label = label
+            self.note(slot, label)
         self.inner.load(fields["inner"], len(labels))
         return labels
 
@@ -160,7 +168,7 @@ class AllBuckets(Buckets):
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         Buckets.prepare(self, slot, parcel)
         if self.places.size > self.limit:
-            raise ValueError(
+            raise LimitReached(
                 f"there would be more buckets than max_buckets={self.limit} allows: "
                 "make them longer"
             )
@@ -168,6 +176,7 @@ class AllBuckets(Buckets):
 
     def add(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         self.bucket(parcel.bucket).label = parcel.time
+        self.note(slot, parcel.time)
         return self.inner.add(parcel.bucket, parcel)
 
     def bucket_count(self) -> Py_ssize_t:
@@ -249,6 +258,7 @@ class NewestBuckets(Buckets):
         bucket = self.bucket(parcel.bucket)
         if bucket.label != parcel.time:
             bucket.label = parcel.time
+            self.note(slot, parcel.time)
             self.inner.clear(parcel.bucket)
         if parcel.time < self.clock:
             self.owner(slot).is_folded = False
@@ -277,12 +287,23 @@ class NewestBuckets(Buckets):
 
     def dump(self, slots: list[int]) -> dict[str, Any]:
         clock = None if self.clock == INT64_MIN else self.clock
-        return {"clock": clock, "late": self.late, **Buckets.dump(self, slots)}
+        dumped = {"clock": clock, "late": self.late, **Buckets.dump(self, slots)}
+        emptied = [
+            [slot, self.owner(slot).newest]
+            for slot in slots
+            if self.owner(slot).had_rows and self.owner(slot).newest < self.oldest
+        ]
+        return dumped | ({"emptied": emptied} if emptied else {})
 
     def load(self, state: Any, slots: Py_ssize_t) -> None:
-        fields = Fields(state, "clock", "late", "lengths", "buckets", "inner")
+        optional = ["emptied"] if isinstance(state, dict) and "emptied" in state else []
+        fields = Fields(state, "clock", "late", "lengths", "buckets", "inner", *optional)
         self.late = fields.integer("late")
         if fields["clock"] is not None:
             self.advance(fields.integer("clock", -LARGEST_LABEL, LARGEST_LABEL))
         labels = self.load_buckets(fields, slots, min(self.oldest, self.clock), self.clock)
         require(fields["clock"] is not None or not len(labels), "there are buckets, but no clock")
+        for pair in fields["emptied"] if optional else ():
+            emptied = Fields(dict(zip(["group", "bucket"], pair, strict=True)), "group", "bucket")
+            slot = emptied.integer("group", 0, slots - 1)
+            self.note(slot, emptied.integer("bucket", -LARGEST_LABEL, self.oldest - 1))

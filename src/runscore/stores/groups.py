@@ -9,6 +9,10 @@ from cython.cimports.cpython.dict import PyDict_GetItemWithError
 MOST_SLOTS = 2**31 - 1
 
 
+class LimitReached(ValueError):
+    """Valid rows were refused, since there is no room for their groups or buckets."""
+
+
 @cython.cclass
 class Groups:
     """Slots are numbered in the order in which their keys were first seen."""
@@ -29,7 +33,7 @@ class Groups:
         if slot < 0:
             slot = len(self.keys)
             if slot >= self.limit:
-                raise ValueError(
+                raise LimitReached(
                     f"the key {key!r:.80} would be one group more than max_groups={self.limit} "
                     "allows: group by something coarser"
                 )

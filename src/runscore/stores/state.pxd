@@ -19,11 +19,14 @@ cdef class State:
     cdef Py_ssize_t unchecked_size, full_size
     cdef double full_limit
     cdef int64_t horizon
+    cdef int64_t patience, next_sweep
     cdef Store store_for(self, Kernel kernel)
     cdef int require_room(self, Store store) except -1
     cdef Py_ssize_t add_row(self, object key, Parcel* row) except -1
     cdef Parcels digest(self, Batch batch)
     cpdef void commit(self, Parcels parcels) except *
+    cpdef bint forget_idle(self) except -1
+    cdef int keep(self, list slots) except -1
     cpdef Parcels unload(self, Py_ssize_t only=*)
 
-cdef State new_state(Store store, Groups groups, bint is_limited)
+cdef State new_state(Store store, Groups groups, bint is_limited, int64_t patience=*)

@@ -6,26 +6,31 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import cython
-from cython import Py_ssize_t, bint, double, pointer, void
+import numpy as np
+from cython import Py_ssize_t, bint, double, p_double, pointer, void
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import INT64_MIN, int64_t
 from cython.cimports.libc.stdlib import getenv
+from cython.cimports.runscore.inputs.clock import floor_divide
 from cython.cimports.runscore.kernels.batch import Batch
 from cython.cimports.runscore.kernels.definitions import Parcel
 from cython.cimports.runscore.kernels.kernel import Kernel, new_scratch
 from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel, new_parcels
+from cython.cimports.runscore.stores.buckets import AllBuckets, Buckets, NewestBuckets
 from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.store import Store
-from cython.cimports.runscore.support.memory import new_buffer
+from cython.cimports.runscore.support.memory import address, new_buffer
 from cython.cimports.runscore.support.structs import CHUNK
 
 from runscore.kernels.passes import TooLarge
+from runscore.stores.buckets import BUCKET
+from runscore.stores.groups import LimitReached
 
 KEY_BYTES = cython.declare(Py_ssize_t, 150)  # a usual key, with its entries in a list and a dict
 
 
-@cython.cfunc
-def _most_bytes() -> double:
+@cython.ccall
+def memory_limit() -> double:
     """Read anew each time, so that a program can raise it when it is met."""
     setting = getenv(b"RUNSCORE_MAX_GB")
     text = setting.decode(errors="replace") if setting and setting[0] else "4"
@@ -36,8 +41,8 @@ def _most_bytes() -> double:
 
 @cython.cfunc
 def _too_large() -> Any:
-    return ValueError(
-        f"more groups or buckets would take the state past the limit of {_most_bytes() / 1e9:g} "
+    return LimitReached(
+        f"more groups or buckets would take the state past the limit of {memory_limit() / 1e9:g} "
         "GB: make them coarser, or set the environment variable RUNSCORE_MAX_GB higher"
     )
 
@@ -48,6 +53,7 @@ class State:
 
     `saves` names the saved states whose rows it holds, or is None. `orders` has the order of
     categories, or None, for each part of the keys. If it `is_limited`, its bytes limit its growth.
+    Under a window of time, a group is forgotten once it has been empty for `patience` periods.
     """
 
     if TYPE_CHECKING:  # declared in the .pxd
@@ -61,6 +67,8 @@ class State:
         full_size: int
         full_limit: float
         horizon: int
+        patience: int
+        next_sweep: int
 
     def store_for(self, kernel: Kernel) -> Store:
         """The store, or a new one for the first rows to tell how many outputs there are."""
@@ -79,7 +87,7 @@ class State:
         slots: Py_ssize_t = 1 if self.groups is None else len(self.groups.keys)
         size = slots + store.bucket_count()
         if size > self.unchecked_size:
-            limit, held = _most_bytes(), cython.cast(double, INFINITY)
+            limit, held = memory_limit(), cython.cast(double, INFINITY)
             if not (limit == self.full_limit and size >= self.full_size):
                 held = store.held_bytes(slots) + KEY_BYTES * slots
                 self.full_limit, self.full_size = limit if held > limit else 0.0, size
@@ -106,11 +114,11 @@ class State:
             if groups is not None:
                 groups.truncate(known)
             raise
-        return slot
+        return self.groups.find(key) if self.patience and self.forget_idle() else slot
 
     def digest(self, batch: Batch) -> Parcels:
         is_large: bint = self.is_limited and batch.rows.count > CHUNK
-        batch.rows.most_bytes = _most_bytes() if is_large else INFINITY
+        batch.rows.most_bytes = memory_limit() if is_large else INFINITY
         try:
             return self.store.digest(batch, self.store, self.groups)
         except TooLarge:
@@ -143,6 +151,50 @@ class State:
         for i in range(parcels.count):
             store.add(parcels.each[i].slot, parcels.each + i)
         self.store = store
+        if not parcels.is_state:  # a merge has yet to say since when its groups are empty
+            self.forget_idle()
+
+    def forget_idle(self) -> bint:
+        """Once a period, forget the groups that have long been empty. True if there were any."""
+        if not self.patience or cython.cast(NewestBuckets, self.store).clock < self.next_sweep:
+            return False
+        window = cython.cast(NewestBuckets, self.store)
+        start = window.size * floor_divide(window.clock, window.size)
+        self.next_sweep, kept = start + window.size, []
+        for slot in range(len(self.groups.keys)):
+            if not window.owner(slot).had_rows:  # all its rows came late
+                window.note(slot, window.oldest - 1)
+            if window.owner(slot).newest + (self.patience + 1) * window.size > start:
+                kept.append(slot)
+        return len(kept) < len(self.groups.keys) and self.keep(kept)
+
+    def forget_before(self, label: int64_t) -> None:
+        """Forget a timeline's older buckets, and the groups that have no others."""
+        timeline: AllBuckets = self.store
+        if all([timeline.bucket(i).label >= label for i in range(timeline.places.size)]):  # noqa: C419
+            return
+        before, timeline.oldest = timeline.oldest, label
+        try:
+            slots = range(1 if self.groups is None else len(self.groups.keys))
+            self.keep([slot for slot in slots if timeline.count(slot)])
+        finally:
+            timeline.oldest = before
+
+    def keep(self, slots: list) -> cython.int:  # type: ignore[type-arg]
+        """Move these slots to a new store. A reader of the old one sees it as it was."""
+        old, parcel, groups = self.store, blank_parcel(), self.groups
+        new = new_state(old.fresh(old.scratch), groups and Groups(groups.limit), False)
+        parcels = new_parcels(old.scratch.kernel)
+        parcels.is_state = True
+        parcels.labels = None if groups is None else [groups.keys[slot] for slot in slots]
+        for parcel.group in range(len(slots)):
+            old.unload(slots[parcel.group], parcel, parcels)
+        old.show_clock(parcels)
+        parcels.copy_cells()
+        new.commit(parcels)
+        _pass_on_ages(old, slots, new, parcels.labels)
+        self.store, self.groups, self.unchecked_size, self.full_limit = new.store, new.groups, 0, 0
+        return 1
 
     def unload(self, only: Py_ssize_t = -1) -> Parcels:
         """The state, or `only` one group's, as parcels that hold until it next changes."""
@@ -177,6 +229,10 @@ class State:
         if retime is not None:
             parcels.retime(retime(parcels.times()))
         self.commit(parcels)
+        if self.patience and only < 0 and parcels.labels is not None:
+            _pass_on_ages(other.store, range(len(parcels.labels)), self, parcels.labels)
+            self.next_sweep = INT64_MIN + 1
+            self.forget_idle()
         self.orders = self.orders if orders is None else orders
         self.skipped += other.skipped if only < 0 else 0
         self.unpredicted += other.unpredicted if only < 0 else 0
@@ -196,6 +252,30 @@ class State:
         readings = store.read_all(1 if groups is None else len(groups.keys), only_totals)
         return store, None if groups is None else groups.keys[:], readings
 
+    def read_latest(self) -> tuple[Store, list[Any] | None, Any]:
+        """As `read_all`, but a timeline gives only the newest bucket of each group.
+
+        Other threads run meanwhile, so each group is read at a moment of its own.
+        """
+        store, keys = self.store, None if self.groups is None else self.groups.keys[:]
+        slots: Py_ssize_t = 1 if keys is None else len(keys)
+        timeline: AllBuckets = store if isinstance(store, AllBuckets) else None
+        readings, buckets = np.zeros((slots, store.reading_width)), []
+        out = cython.cast(p_double, address(readings))
+        for slot in range(slots):
+            if timeline is None:
+                store.read(slot, out + slot * store.reading_width)
+            elif timeline.owner(slot).had_rows:
+                label = timeline.owner(slot).newest
+                timeline.inner.read(timeline.find(slot, label), out)
+                out += store.reading_width
+                buckets.append((label, slot, 0))
+            with cython.nogil:
+                pass
+        if timeline is None:
+            return store, keys, (readings, None)
+        return store, keys, (readings[: len(buckets)], np.array(buckets, BUCKET))
+
     def load(self, kernel: Kernel, keys: list[Any] | None, stored: Any) -> None:
         """Fill a new state from what its store's `dump` gave."""
         store = self.store_for(kernel)
@@ -205,8 +285,19 @@ class State:
         self.store = store
 
 
-def new_state(store: Store, groups: Groups, is_limited: bint) -> State:
+@cython.cfunc
+def _pass_on_ages(source: Store, slots: Any, heir: State, keys: Any) -> void:
+    """Tell the heir when each group last had rows, which an empty one's parcels do not say."""
+    if keys is not None and isinstance(source, NewestBuckets):
+        for slot, key in zip(slots, keys, strict=True):
+            owner = cython.cast(Buckets, source).owner(slot)
+            if owner.had_rows:
+                cython.cast(Buckets, heir.store).note(heir.groups.find(key), owner.newest)
+
+
+def new_state(store: Store, groups: Groups, is_limited: bint, patience: int64_t = 0) -> State:
     state: State = State.__new__(State)
     state.store, state.groups, state.is_limited = store, groups, is_limited
     state.orders, state.horizon = (), INT64_MIN
+    state.patience, state.next_sweep = patience * isinstance(store, NewestBuckets), INT64_MIN + 1
     return state

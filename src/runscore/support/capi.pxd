@@ -12,4 +12,5 @@ cdef extern from "Python.h":
         PyMethodDef* d_method
     enum:
         METH_FASTCALL, METH_KEYWORDS
+    void PyObject_GC_UnTrack(PyObject* container)
     object PyDescr_NewMethod(PyTypeObject* kind, PyMethodDef* method)

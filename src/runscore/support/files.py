@@ -30,9 +30,13 @@ def write_atomically(path: str | os.PathLike[str], text: str) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
-    # The new name is durable only once the folder is. The file is in place, so this cannot fail it.
+    sync_folder(target.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """A new name is durable only once its folder is. The file is in place, so this cannot fail."""
     with suppress(OSError):
-        folder = os.open(target.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:

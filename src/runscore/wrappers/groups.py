@@ -24,7 +24,8 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
     """The metric for each key: `result()` is `{key: result}`, in the order first seen.
 
     `update` takes `key=`: one key, a column of them, or a tuple of columns, which `names`
-    names. Without `max_groups`, the limit on groups is 4 GB of state.
+    names. Without `max_groups`, the limit on groups is 4 GB of state. Around a `TimeRolling`,
+    a group that has been empty for `forget_after` periods is forgotten; with None, never.
 
     >>> from runscore import MAE
     >>> GroupBy(MAE())([1, 3, 8], [0, 0, 0], key=["a", "a", "b"])
@@ -34,7 +35,8 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
     metric: Accumulator[Result_co]
     names: str | tuple[str, ...] | list[str] | None = None
     max_groups: int | None = None
-    lenient_settings = ("names", "max_groups")
+    forget_after: int | None = 10
+    lenient_settings = ("names", "max_groups", "forget_after")
     _level = Level.GROUPS
 
     if TYPE_CHECKING:
@@ -52,6 +54,8 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
         if self.max_groups is not None:
             require_within("max_groups", self.max_groups, 1, MOST_SLOTS)
+        if self.forget_after is not None:
+            require_within("forget_after", self.forget_after, 1, 10**9)
         names = self.names
         if names is not None:
             if not names or not all(isinstance(name, str) for name in names):
@@ -66,6 +70,7 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
             "grouped": True,
             "key_names": names,
             "max_groups": self.max_groups,
+            "forget_after": self.forget_after or 0,
             "is_limited": inner.is_limited or self.max_groups is None,
         }
 
@@ -161,7 +166,7 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
             places = [known.index(name) for name in kept]
             whole = frozen if len(known) > 1 else zip(frozen)
             labels = fit_keys([tuple(key[place] for place in places) for key in whole], kept)
-        coarser = type(self)(self._template(), kept, self.max_groups)
+        coarser = type(self)(self._template(), kept, self.max_groups, self.forget_after)
         ordered = tuple(map(orders.get, places))
         state_of(coarser).merge(state_of(frozen), labels, orders=ordered if any(ordered) else ())
         return coarser

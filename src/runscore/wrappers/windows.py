@@ -78,6 +78,7 @@ class Clocked(Wrapper[Result_co]):
         ):
             raise ValueError(f"t is {t!r:.80}: {TOO_FAR_AHEAD.format(schema.max_ahead)}")
         self._window().advance(schema.grid.bucket(time))
+        state_of(self).forget_idle()
 
 
 class TimeRolling(Clocked[Result_co]):

@@ -2,6 +2,10 @@
 
 Entries are numbered by slots from 1; 0 means none. Only `widen` runs Python code, so the GIL
 makes every other method atomic.
+
+A plain prediction or label lies in its entry, beside its key. Anything more goes in `details`:
+the guesses of a waiting id, the outputs of a waiting label, or for a matched id
+(y_true, the label's time, *guesses).
 """
 
 import secrets
@@ -9,18 +13,69 @@ from typing import Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, bint, p_int, pointer, void
+from cython import Py_ssize_t, bint, double, p_int, pointer, void
+from cython.cimports.cpython.object import PyObject
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
-from cython.cimports.runscore.monitoring.ledger import FREE, MATCHED, Bin, Entry
+from cython.cimports.runscore.monitoring.joining.ledger import FREE, MATCHED, PREDICTION, Bin, Entry
+from cython.cimports.runscore.support.capi import PyObject_GC_UnTrack
 from cython.cimports.runscore.support.memory import Buffer, address, new_buffer
 
 _LOOK_AHEAD = cython.declare(cython.int, 32)
 ENTRY = np.dtype(
     [
         *[("time", "i8"), ("serial", "i8"), ("value", "f8"), ("weight", "f8")],
-        *[("tag", "u4"), ("side", "intc"), ("before", "intc"), ("after", "intc")],
+        *[("tag", "u4"), ("side", "intc"), ("bytes", "intc")],
+        *[("before", "intc"), ("after", "intc"), ("padding", "intc")],
     ]
 )
+_SLOT_BYTES = cython.declare(cython.int, 120)  # an entry, its places in the lists, and its bins
+
+
+@cython.no_gc
+@cython.cclass
+class Guess:
+    """A prediction with a model's name, or with more than one number. It never changes."""
+
+    def __init__(
+        self,
+        y_pred: Any,
+        time: int,
+        weight: float,
+        key: Any,
+        model: str | None,
+        is_shadow: bool,
+        inputs: dict[str, Any] | None,
+    ) -> None:
+        self.y_pred, self.time, self.weight, self.key = y_pred, time, weight, key
+        self.model, self.is_shadow, self.inputs = model, is_shadow, inputs
+
+    def value(self, name: str) -> object:
+        if name == "y_pred":
+            return self.y_pred
+        return None if self.inputs is None else self.inputs.get(name)
+
+
+def new_guess(y_pred: object, time: int64_t, weight: double, key: object) -> Guess:
+    guess: Guess = Guess.__new__(Guess)
+    guess.y_pred, guess.time, guess.weight, guess.key = y_pred, time, weight, key
+    return guess
+
+
+@cython.cfunc
+def _bytes_of(held: Any) -> Py_ssize_t:
+    """About what CPython takes for it. Text counts as if its characters were one byte each."""
+    if type(held) is str:
+        return 56 + len(cython.cast(str, held))
+    total: Py_ssize_t = 0 if held is None else 32
+    if type(held) is tuple:
+        for part in cython.cast(tuple, held):
+            total += 16 + _bytes_of(part)
+    elif type(held) is Guess:
+        guess = cython.cast(Guess, held)
+        total += 56 + _bytes_of(guess.y_pred) + _bytes_of(guess.key)
+        if guess.inputs is not None:
+            total += 120 + _bytes_of(tuple(guess.inputs.values()))
+    return total
 
 
 @cython.cclass
@@ -29,7 +84,7 @@ class Queue:
 
     def __init__(self, entries: Buffer) -> None:
         self.entries, self.heap = entries, new_buffer(cython.sizeof(cython.int))
-        self.head = self.tail = self.heaped = self.size = 0
+        self.head = self.tail = self.heaped = self.size = self.rows = self.bytes = 0
 
     def entry(self, slot: cython.int) -> pointer[Entry]:
         return cython.cast(pointer[Entry], self.entries.data) + slot
@@ -103,7 +158,10 @@ class Ledger:
         self.pending, self.matched = Queue(self.entries), Queue(self.entries)
         self.ids: list[Any] = [None]
         self.keys: list[Any] = [None]
-        self.vectors: list[Any] = [None]  # for the rows that hold more than one number
+        self.details: list[Any] = [None]
+        # They hold no cycles, and to walk millions of items would stall each full collection.
+        for column in (self.ids, self.keys, self.details):
+            PyObject_GC_UnTrack(cython.cast(pointer[PyObject], column))
         self.salt, self.mask, self.serial, self.free = secrets.randbits(64) | 1, 7, 0, 0
         self.bins: pointer[Bin] = cython.NULL
         self.warmed = self.warmth = 0  # the sum is kept only so that the fetches are not elided
@@ -130,13 +188,14 @@ class Ledger:
     def add(self, id: object, tag: uint32_t, side: cython.int, time: int64_t) -> cython.int:
         if not self.free:
             self.entries.at(len(self.ids))
-            self.vectors.append(None)
+            self.details.append(None)
             self.keys.append(None)
             self.ids.append(None)
             self.free = len(self.ids) - 1
         slot = self.free
         entry = self.entry(slot)
         self.free, entry.tag, self.ids[slot] = entry.after, tag, id
+        entry.bytes = _SLOT_BYTES + _bytes_of(id)
         self.place(Bin(tag=tag, slot=slot))
         self.move(slot, side, time)
         return slot
@@ -144,16 +203,38 @@ class Ledger:
     def move(self, slot: cython.int, side: cython.int, time: int64_t) -> cython.int:
         """Give an entry another side or time, and empty it."""
         entry = self.entry(slot)
-        if entry.side == MATCHED:
-            self.matched.remove(slot)
-        elif entry.side != FREE:
-            self.pending.remove(slot)
-            self.keys[slot] = self.vectors[slot] = None
+        if entry.side != FREE:
+            if self.keys[slot] is not None or self.details[slot] is not None:
+                self.fill(slot, None, None)
+            queue = self.queue_of(slot)
+            queue.remove(slot)
+            queue.rows, queue.bytes = queue.rows - 1, queue.bytes - entry.bytes
         self.serial += 1
         entry.side, entry.time, entry.serial = side, time, self.serial
-        if side == MATCHED:
-            return self.matched.push(slot)
-        return 0 if side == FREE else self.pending.push(slot)
+        if side != FREE:
+            queue = self.queue_of(slot)
+            queue.push(slot)
+            queue.rows, queue.bytes = queue.rows + 1, queue.bytes + entry.bytes
+        return 0
+
+    def queue_of(self, slot: cython.int) -> Queue:
+        return self.matched if self.entry(slot).side == MATCHED else self.pending
+
+    def rows_in(self, slot: cython.int) -> Py_ssize_t:
+        details = self.details[slot]
+        return len(details) if details is not None and self.entry(slot).side == PREDICTION else 1
+
+    def tally(self, slot: cython.int, sign: cython.int) -> cython.int:
+        """Add an entry's key and details to its queue's totals, or take them off."""
+        queue = self.queue_of(slot)
+        queue.rows += sign * self.rows_in(slot)
+        queue.bytes += sign * (_bytes_of(self.keys[slot]) + _bytes_of(self.details[slot]))
+        return 0
+
+    def fill(self, slot: cython.int, key: object, details: object) -> cython.int:
+        self.tally(slot, -1)
+        self.keys[slot], self.details[slot] = key, details
+        return self.tally(slot, 1)
 
     def drop(self, slot: cython.int) -> cython.int:
         self.move(slot, FREE, 0)
@@ -217,6 +298,6 @@ class Ledger:
         return 0
 
     def export(self) -> tuple[bytes, list[Any], list[Any], list[Any]]:
-        """Copies of the entries, laid out as `ENTRY`, and of their ids, keys and vectors."""
+        """Copies of the entries, laid out as `ENTRY`, and of their ids, keys and details."""
         entries = self.entries.data[: len(self.ids) * cython.sizeof(Entry)]
-        return entries, self.ids[:], self.keys[:], self.vectors[:]
+        return entries, self.ids[:], self.keys[:], self.details[:]

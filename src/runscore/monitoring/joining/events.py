@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
-from datetime import UTC, date, tzinfo
+from datetime import UTC, tzinfo
 from typing import Any
 from uuid import UUID
 
@@ -13,8 +12,8 @@ import numpy as np
 from runscore.inputs.alignment import require_aligned
 from runscore.inputs.clock import INVALID, from_scalar
 from runscore.inputs.keys import as_key, is_column
-from runscore.inputs.numbers import as_array, as_numbers, library_of
-from runscore.inputs.times import EXPECTED, as_times, parse_iso
+from runscore.inputs.numbers import as_array, library_of
+from runscore.inputs.times import EXPECTED, as_times
 
 NOW = 2**63 - 1  # stands for a time that was left out
 BAD_TIME = f"t is invalid: {EXPECTED}"
@@ -53,31 +52,10 @@ def as_id(id: Any) -> Any:
     return id
 
 
-def as_number(value: Any, name: str) -> float:
-    if type(value) is float and math.isfinite(value):
-        return value
-    array = as_numbers(value, name)
-    if array.size != 1:
-        raise ValueError(f"{name} must be one number for each id, not {array.size}")
-    if not math.isfinite(number := float(array.flat[0])):
-        raise ValueError(f"{name} is {value!r:.80}: values must be finite")
-    return number
-
-
-def as_weight(w: Any) -> float:
-    if (weight := as_number(w, "w")) < 0:
-        raise ValueError(f"w is {weight}: a weight must not be negative")
-    return weight
-
-
-def as_outputs(value: Any, name: str, most: int, skips: bool) -> tuple[float, ...]:
-    """One row of several outputs, of which some may be missing if the metric skips them."""
-    array = as_numbers(value, name).astype(float)
-    if not 0 < array.size <= most or array.shape[:-1] not in ((), (1,)):
-        raise ValueError(f"{name} has the shape {array.shape}, but must be one row of outputs")
-    if not (np.any if skips else np.all)(np.isfinite(array)):
-        raise ValueError(f"{name} is {value!r:.80}: values must be finite")
-    return tuple(array.ravel().tolist())
+def as_model(model: Any) -> str:
+    if not isinstance(model, str) or len(model) > LONGEST_TEXT:
+        raise ValueError(f"model must be a name, not {model!r:.80}")
+    return str(model)
 
 
 def as_nanoseconds(t: Any, zone: tzinfo = UTC) -> int:
@@ -88,46 +66,40 @@ def as_nanoseconds(t: Any, zone: tzinfo = UTC) -> int:
         return int(INVALID)
 
 
-def read_time(text: str) -> date | float:
-    """ISO 8601, or seconds since 1970; NaN, which is no valid time, for other text."""
-    try:
-        return parse_iso(text) or float(text)
-    except ValueError:
-        return math.nan
-
-
 def count_rows(id: Any) -> int:
     if isinstance(id, tuple):
         return max(map(count_rows, id), default=1)
     return len(id) if is_column(id) else 1
 
 
-def split(id: Any, t: Any, key: Any, w: Any, zone: tzinfo = UTC, **values: Any) -> list[list[Any]]:
-    """A list, with an item for each row, of ids, nanoseconds, keys, weights and each value."""
+def split(
+    id: Any, t: Any, key: Any, w: Any, model: Any, values: dict[str, Any], zone: tzinfo
+) -> list[list[Any]]:
+    """A list, with an item for each row, of ids, nanoseconds, keys, weights, models and values."""
     if not is_column(id):
-        return [
-            [id],
-            [as_nanoseconds(t, zone)],
-            [key],
-            [w],
-            *([value] for value in values.values()),
-        ]
-    require_aligned(id=id, t=t, key=key, w=w, **values)
+        return [[each] for each in (id, as_nanoseconds(t, zone), key, w, model, *values.values())]
+    require_aligned(id=id, t=t, key=key, w=w, model=model, **values)
     n = count_rows(id)
     columns = [_keys(id, n, "id"), _times(t, n, zone), _keys(key, n, "key"), _items(w, n, "w")]
+    columns.append(_items(model, n, "model"))
     for name, value in values.items():
-        if n != 1 and value is not None and not _is_sequence(value):
+        is_shared = value is None or name not in ("y_true", "y_pred")
+        if n != 1 and not (is_shared or is_sequence(value)):
             raise ValueError(f"{name} is one value, but id has {n} rows")
-        columns.append(_items(value, n, name))
+        if type(value) is dict and name != "y_true" and all(map(is_sequence, value.values())):
+            parts = zip(*(_items(part, n, name) for part in value.values()), strict=True)
+            columns.append([dict(zip(value, row, strict=True)) for row in parts])  # by model
+        else:
+            columns.append(_items(value, n, name))
     return columns
 
 
-def _is_sequence(value: Any) -> bool:
+def is_sequence(value: Any) -> bool:
     return isinstance(value, tuple) or is_column(value)
 
 
 def _items(column: Any, n: int, name: str) -> list[Any]:
-    if not _is_sequence(column):
+    if not is_sequence(column):
         return [column] * n
     items = _as_list(column, name) if len(column) == n else column
     if len(items) != n:
@@ -158,7 +130,7 @@ def _keys(key: Any, n: int, name: str) -> list[Any]:
 
 
 def _times(t: Any, n: int, zone: tzinfo) -> list[int]:
-    if not _is_sequence(t):
+    if not is_sequence(t):
         return [as_nanoseconds(t, zone)] * n
     try:
         times = as_times(t, zone)

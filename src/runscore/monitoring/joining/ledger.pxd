@@ -8,25 +8,38 @@ cdef enum Side:
 cdef struct Entry:
     int64_t time
     int64_t serial  # breaks ties in time by order of arrival
-    double value
+    double value  # a plain prediction, or a label, which stays once it is matched
     double weight
     uint32_t tag
     int side
+    int bytes  # with its id, but without its key and details
     int before  # neighbours in a queue's list; in its heap, -1 and the place
     int after
+    int padding
 
 cdef struct Counts:
-    int64_t logged, matched, expired, evicted, duplicate, invalid
+    int64_t logged, matched, expired, evicted, duplicate, invalid, further, limited
 
 cdef struct Bin:
     uint32_t tag
     int slot
 
 @cython.final
+cdef class Guess:
+    cdef readonly object model, key, y_pred
+    cdef readonly dict inputs
+    cdef readonly int64_t time
+    cdef readonly double weight
+    cdef readonly bint is_shadow
+    cdef object value(self, str name)
+
+cdef Guess new_guess(object y_pred, int64_t time, double weight, object key)
+
+@cython.final
 cdef class Queue:
     cdef Buffer entries, heap
     cdef int head, tail, heaped
-    cdef Py_ssize_t size
+    cdef Py_ssize_t size, rows, bytes
 
     cdef Entry* entry(self, int slot) noexcept
     cdef bint earlier(self, int slot, int other) noexcept
@@ -41,7 +54,7 @@ cdef class Ledger:
     cdef object index  # the array that `bins` points into
     cdef Bin* bins
     cdef Queue pending, matched
-    cdef list ids, keys, vectors
+    cdef list ids, keys, details
     cdef uint64_t salt
     cdef uint32_t mask, warmth
     cdef int64_t serial
@@ -52,6 +65,10 @@ cdef class Ledger:
     cdef int find(self, object id, uint32_t tag) except -1
     cdef int add(self, object id, uint32_t tag, int side, int64_t time) except -1
     cdef int move(self, int slot, int side, int64_t time) except -1
+    cdef Queue queue_of(self, int slot)
+    cdef Py_ssize_t rows_in(self, int slot) except -1
+    cdef int tally(self, int slot, int sign) except -1
+    cdef int fill(self, int slot, object key, object details) except -1
     cdef int drop(self, int slot) except -1
     cdef void place(self, Bin bin) noexcept
     cdef int warm(self, list ids) except -1

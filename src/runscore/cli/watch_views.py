@@ -1,0 +1,75 @@
+"""The views, and the fields of lines, that the options of `runscore watch` describe."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Any
+
+import runscore as rs
+from runscore.monitoring.joining.form import MODEL, Form, argument
+from runscore.monitoring.service.decoding import Naming
+from runscore.wrappers.windows import USUAL_AHEAD
+
+
+def views(given: dict[str, Any]) -> Any:
+    """A lone accumulator; or a dict of some of "now", "history" and "race"."""
+    window, every, by = given["window"], given["every"], given["by"]
+    _require_sense(**given)
+    suite = given["suite"]
+    if len(given["y_pred"]) > 1:
+        metric = _compared(suite, given["y_pred"])
+    else:
+        metric = rs.WithInterval(suite) if given["interval"] else suite
+    chosen = {}
+    if window is not None or not every:
+        chosen["now"] = _grouped(_windowed(metric, window, given), by, given)
+    if every:
+        chosen["history"] = _grouped(rs.Timeline(metric, every, given["tz"] or "UTC"), by, given)
+    if given["models"]:
+        board = rs.Leaderboard(suite, given["models"])
+        chosen["race"] = _windowed(board, window if isinstance(window, timedelta) else None, given)
+    return chosen if len(chosen) > 1 else chosen.popitem()[1]
+
+
+def _require_sense(**given: Any) -> None:
+    is_timed, by = isinstance(given["window"], timedelta), given["by"]
+    if given["max_ahead"] and not is_timed:
+        raise ValueError("--max-ahead needs a --window of time")
+    if (given["tz"] or given["retention"]) and not given["every"]:
+        raise ValueError("--tz and --retention need --every")
+    if given["max_groups"] is not None and not by:
+        raise ValueError("--max-groups needs --by")
+    if given["forget_after"] is not None and not (by and is_timed):
+        raise ValueError("--forget-after needs --by and a --window of time")
+    if len(given["y_pred"]) > 1 and (given["models"] or MODEL in by):
+        raise ValueError("models come either in several --y-pred fields, or by the field model")
+
+
+def _compared(suite: Any, fields: tuple[str, ...]) -> Any:
+    return rs.Compare(suite, models=fields) if len(fields) == 2 else rs.Leaderboard(suite, fields)
+
+
+def _windowed(metric: Any, window: int | timedelta | None, given: dict[str, Any]) -> Any:
+    if isinstance(window, timedelta):
+        return rs.TimeRolling(metric, window, max_ahead=given["max_ahead"] or USUAL_AHEAD)
+    return metric if window is None else rs.Rolling(metric, window)
+
+
+def _grouped(metric: Any, by: tuple[str, ...], given: dict[str, Any]) -> Any:
+    periods = given["forget_after"]
+    patience = {} if periods is None else {"forget_after": periods or None}
+    return rs.GroupBy(metric, by, given["max_groups"], **patience) if by else metric
+
+
+def naming(given: dict[str, Any], form: Form) -> Naming:
+    """An input of several models has a field for each, in their order."""
+    named = {role: given[role] for role in ("id", "t", "w", "y_true") if given[role]}
+    schema = form.schemas[0]
+    for name, fields in {"y_pred": given["y_pred"], **given["inputs"]}.items():
+        own = [argument(value) for value in schema.values[1:] if value.input == name]
+        if fields and not own:
+            raise ValueError(f"the metrics take no {name}, but {', '.join(schema.inputs)}")
+        if fields and len(fields) != len(own):
+            raise ValueError(f"{name} takes {len(own)} of a line's fields, not {len(fields)}")
+        named |= dict(zip(own, fields, strict=False))
+    return Naming(named, given["by"], given["time_format"])

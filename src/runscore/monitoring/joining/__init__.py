@@ -1,0 +1,1 @@
+"""The join of predictions and labels, and its clock, its limits and its views."""

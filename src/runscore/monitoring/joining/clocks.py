@@ -1,0 +1,94 @@
+"""What "now" is, in nanoseconds. Neither clock takes a single odd reading on trust."""
+
+import time as _time
+from inspect import isbuiltin
+
+import cython
+from cython import bint
+from cython.cimports.cpython.time import time_ns
+from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint64_t
+
+from runscore.inputs.clock import FIRST_SECOND
+
+NO_TIME = FIRST_SECOND * 10**9
+_NO_TIME = cython.declare(int64_t, NO_TIME)
+_SECOND = cython.declare(int64_t, 10**9)
+_JUMP = cython.declare(int64_t, 2 * 10**9)  # between the wall clock and the monotonic one
+_DOUBT = cython.declare(int64_t, 10 * 10**9)  # how long a jump must last to be believed
+_MANY_BEHIND = cython.declare(int64_t, 20)  # rows
+
+
+def gap(start: int64_t, end: int64_t) -> uint64_t:
+    """How much later the end is, if it is. That may pass 2**63."""
+    return cython.cast(uint64_t, end) - cython.cast(uint64_t, start) if end > start else 0
+
+
+@cython.cclass
+class Clock:
+    """The wall's, or the events'. The methods that move it tell whether it went back.
+
+    Wall: until `lag_ends`, rows age by a clock that is `lag` behind, the time spent on disk.
+    While a journal is replayed, the clock is `frozen_at` the time when each part of it came.
+
+    Events: `stride` is about the longest recent step, and `support` counts the rows since the
+    last leap. `patience` is the longest step that can do no harm.
+    """
+
+    def __init__(self, is_wall: bool, max_wait: int, patience: int) -> None:
+        self.is_wall, self.max_wait, self.patience, self.now = is_wall, max_wait, patience, NO_TIME
+        self.lag = self.lag_ends = self.support = self.stride = self.behind = 0
+        self.frozen_at = self.doubted_at = 0
+        self.mock = None if isbuiltin(_time.time_ns) else _time.time_ns  # a test may replace it
+        if is_wall:
+            self.now = _time.time_ns()
+            self.offset = self.now - _time.monotonic_ns()
+
+    def read(self) -> bint:
+        if not self.is_wall:
+            return False
+        if self.frozen_at:
+            self.now = self.frozen_at
+            return False
+        reading: int64_t = time_ns() if self.mock is None else self.mock()
+        if self.doubted_at or not 0 <= reading - self.now < _SECOND:
+            return self.check_reading(reading)
+        self.now = reading
+        return False
+
+    def check_reading(self, reading: int64_t) -> bint:
+        steady: int64_t = _time.monotonic_ns()
+        jump = reading - steady - self.offset
+        if not -_JUMP < jump < _JUMP:
+            self.doubted_at = self.doubted_at or steady
+            if steady - self.doubted_at < _DOUBT:
+                self.now = steady + self.offset
+                return False
+        self.now, self.offset, self.doubted_at = reading, reading - steady, 0
+        return jump < 0 and gap(jump, 0) > max(self.patience, cython.cast(uint64_t, _JUMP))
+
+    def is_leap(self, time: int64_t) -> bint:
+        """Whether a step to this time would be harmful if wrong, and is unlike the stream."""
+        step = gap(self.now, time)
+        return step > self.patience and step // 4 > cython.cast(uint64_t, self.stride)
+
+    def follow(self, time: int64_t) -> bint:
+        """Move the event clock for a row. It goes back once most rows say that a leap was wrong."""
+        self.behind = self.behind + 1 if self.is_long(time, self.now) else 0
+        if self.behind > max(self.support, _MANY_BEHIND):
+            self.now, self.behind, self.support, self.stride = time, 0, 0, 0
+            return True
+        if time > self.now:
+            step = min(gap(self.now, time), cython.cast(uint64_t, INT64_MAX))
+            if self.is_leap(time):
+                self.support = 0
+            if self.now != _NO_TIME:
+                self.stride = max(cython.cast(int64_t, step), self.stride - self.stride // 16)
+            self.now = time
+        self.support += not self.behind
+        return False
+
+    def is_long(self, start: int64_t, end: int64_t) -> bint:
+        return gap(start, end) > self.max_wait
+
+    def for_expiry(self) -> int64_t:
+        return self.now - self.lag if self.now < self.lag_ends else self.now

@@ -1,0 +1,1 @@
+"""The client, with which other processes log to a watcher."""

@@ -1,0 +1,84 @@
+"""The arguments of a logging call as the lines that a client sends."""
+
+from __future__ import annotations
+
+import json
+import time
+from datetime import UTC, date, timedelta, timezone
+from typing import Any
+
+import numpy as np
+
+from runscore.inputs.clock import INVALID
+from runscore.inputs.times import DAY
+from runscore.monitoring.joining import events
+from runscore.monitoring.joining.halves import as_number, as_vector, as_weight, is_plain
+
+_ELSEWHERE = timezone(timedelta(hours=1))
+_encode = json.JSONEncoder(separators=(",", ":"), default=lambda day: day.isoformat()).encode
+
+
+def encode(
+    id: Any, t: Any, key: Any, w: Any, model: Any, shadow: Any, values: dict[str, Any]
+) -> list[str]:
+    """A line for each row. One that is invalid says why, so that the watcher counts it."""
+    if is_plain(id) and t is None:
+        return [_line(id, events.NOW, key, w, model, shadow, values)]
+    count = 1
+    try:
+        count = events.count_rows(id) or 1
+        ids, times, keys, weights, models, *columns = events.split(
+            id, t, key, w, model, values, UTC
+        )
+        times = _with_dates(times, id, t)
+    except Exception as error:
+        return [_refusal(error)] * count
+    rows = zip(ids, times, keys, weights, models, zip(*columns, strict=True), strict=True)
+    return [
+        _line(id, t, key, w, model, shadow, dict(zip(values, own, strict=True)))
+        for id, t, key, w, model, own in rows
+    ]
+
+
+def _with_dates(times: list[Any], id: Any, t: Any) -> list[Any]:
+    """A date stays one, since only the watcher knows in which zone its days begin."""
+    if t is None or all(each % DAY for each in times):
+        return times
+    shifted = events.split(id, t, None, None, None, {}, _ELSEWHERE)[1]
+    return [
+        each if each == other else np.datetime64(int(each) // DAY, "D").item()
+        for each, other in zip(times, shifted, strict=True)
+    ]
+
+
+def _line(
+    id: Any, t: Any, key: Any, w: Any, model: Any, shadow: Any, values: dict[str, Any]
+) -> str:
+    try:
+        if t == INVALID:
+            raise ValueError(events.BAD_TIME)
+        fields = {"id": id if is_plain(id) else events.as_id(id)}
+        for name, value in values.items():
+            if events.is_sequence(value):
+                fields[name] = as_vector(value, name, False)
+            elif value is not None or len(values) == 1:
+                fields[name] = as_number(value, name)
+        if isinstance(t, date):
+            fields["t"] = t
+        else:  # stamped here, so that a wait in the buffer does not move the row in time
+            fields["t_ns"] = time.time_ns() if t == events.NOW else int(t)
+        if key is not None:
+            fields["key"] = key if is_plain(key) else events.bounded_key(key)
+        if w is not None:
+            fields["w"] = as_weight(w)
+        if model is not None:
+            fields["model"] = events.as_model(model)
+        if shadow:
+            fields["shadow"] = True
+        return _encode(fields)
+    except Exception as error:
+        return _refusal(error)
+
+
+def _refusal(error: Exception) -> str:
+    return _encode({"refused": str(error)[:300]})

@@ -1,0 +1,1 @@
+"""What `runscore watch` puts around a monitor: its sources, its journal and its server."""

@@ -1,0 +1,264 @@
+"""Decodes lines of JSON by the rules of `score`.
+
+msgspec reads the lines whose fields and notations are known. Any other goes to the standard
+library and to the code of `sources`, and teaches the decoder its fields.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from importlib import import_module
+from operator import attrgetter
+from typing import Any
+
+from runscore.inputs.clock import END_SECOND, INVALID
+from runscore.inputs.times import as_times, parse_iso
+from runscore.monitoring.joining.events import as_nanoseconds
+from runscore.monitoring.joining.form import MODEL, Form
+from runscore.monitoring.service.lines import LONGEST_LINE, TOO_LONG
+from runscore.sources.columns import plain
+from runscore.sources.notation import PLAIN, BadCell
+from runscore.sources.times import SMALLEST_SECONDS, times
+from runscore.support.extras import require_extra
+
+MOST_UNUSED = 500  # fields that are learnt only to be passed over
+_OWN = {
+    "key": Any,
+    "model": str | None,
+    "shadow": bool | None,
+    "t_ns": int | None,
+    "refused": str | None,
+}
+_NUMBER = float | bool | None
+_VECTOR = float | bool | list[float | list[float | None] | None] | None
+
+
+@dataclass(frozen=True)
+class Naming:
+    """The fields of a line. By default they have the names of `log_prediction`'s arguments."""
+
+    named: Mapping[str, str] = field(default_factory=dict)
+    """For some of id, t, w, y_true and a prediction's values: the field, which must turn up."""
+    by: tuple[str, ...] = ()
+    time_format: str | None = None
+
+
+class Decoder:
+    def __init__(self, naming: Naming, form: Form) -> None:
+        self._msgspec, self._naming, self._zone = (
+            require_extra("msgspec", "watch"),
+            naming,
+            form.zone,
+        )
+        values = {
+            name: "y_pred" if name == "y_pred" else f"value_{i}"
+            for i, name in enumerate(form.names)
+        }
+        roles = {role: role for role in ("id", "t", "w", "y_true")} | values
+        self._attributes: dict[str, str] = {}  # of a decoded line, by the field's given name
+        for role, attribute in roles.items():
+            name = naming.named.get(role, role)
+            if (taken := self._attributes.setdefault(name, attribute)) != attribute:
+                first = next(each for each in roles if roles[each] == taken)
+                raise ValueError(f"the field {name!r} cannot be both {first} and {role}")
+        for own in _OWN:
+            self._attributes.setdefault(own, own)
+        for place, name in enumerate(naming.by):
+            self._attributes.setdefault(name, f"by_{place}")
+        self._numbers = {
+            roles[role]: _VECTOR if role in form.vectors else _NUMBER
+            for role in ("w", "y_true", *values)
+        }
+        self._types: dict[str, Any] = dict.fromkeys([*self._attributes.values(), "y_pred"], Any)
+        self._types |= _OWN | self._numbers
+        loose = {
+            "id",
+            "y_true",
+            *values,
+            *naming.named.values(),
+            *naming.by,
+        } & self._attributes.keys()
+        self._loose = {plain(name): self._attributes[name] for name in loose}
+        self._spellings: dict[str, str] = {}  # by attribute, as last seen
+        self._unused: dict[str, None] = {}
+        self._reads_seconds = False
+        self.key_of = self._key_reader()
+        self.inputs_of = None if form.names == ["y_pred"] else _inputs_reader(values)
+        self._compile()
+        if naming.time_format:  # a bad one is refused at the start
+            times(["0"], naming.time_format, self._zone)
+
+    def _compile(self) -> None:
+        names = {each: self._spellings.get(each, f"{each}, unseen") for each in self._types}
+        unused = {f"unused_{i}": name for i, name in enumerate(self._unused)}
+        fields = [(each, kind, None) for each, kind in self._types.items()]
+        fields += [(each, self._msgspec.Raw, None) for each in unused]
+        self._line = self._msgspec.defstruct(
+            "Line", fields, rename=names | unused, gc=False, forbid_unknown_fields=True
+        )
+        self._quick = self._msgspec.json.Decoder(self._line, strict=False)  # decimals come quoted
+
+    def _key_reader(self) -> Callable[[Any], Any] | None:
+        """Reads the `by` fields; or `key`, as a client sends it, from a line that has none."""
+        parts = [self._attributes[name] for name in self._naming.by if name != MODEL] or ["key"]
+        read, absent = attrgetter(*parts), None if len(parts) == 1 else (None,) * len(parts)
+
+        def key_of(line: Any) -> Any:
+            key: Any = read(line)
+            if key == absent and line.key is not None:
+                key = line.key
+            if type(key) is str:
+                return _tidy(key)
+            if type(key) in (tuple, list):
+                return tuple([_tidy(part) if type(part) is str else part for part in key])
+            return key
+
+        return key_of if self._naming.by else None
+
+    def decode(self, text: bytes) -> list[Any]:
+        """A decoded line for each line of the text, or None for a blank one."""
+        if len(text) <= LONGEST_LINE:
+            try:
+                lines: list[Any] = self._quick.decode_lines(text)
+                if len(lines) == text.count(b"\n"):
+                    return self._with_times(lines)
+            except (ValueError, RecursionError):
+                pass
+        return self.decode_each(text.split(b"\n")[:-1])
+
+    def decode_each(self, texts: list[bytes]) -> list[Any]:
+        try:
+            if max(map(len, texts), default=0) <= LONGEST_LINE:
+                return self._with_times(list(map(self._quick.decode, texts)))
+        except (ValueError, RecursionError):
+            pass
+        lines = list(map(self._decode_one, texts))
+        self._with_times([line for line in lines if line is not None])
+        return lines
+
+    def _decode_one(self, text: bytes) -> Any:
+        if len(text) > LONGEST_LINE:
+            return self._line(refused=TOO_LONG)
+        try:
+            return self._quick.decode(text) if text.strip() else None
+        except (ValueError, RecursionError):
+            pass
+        try:
+            record = json.loads(text.decode("utf-8-sig"))
+            if not isinstance(record, dict):
+                raise ValueError("it is not an object")
+            return self._from_record(record)
+        except RecursionError:
+            return self._line(refused="it is nested too deeply")
+        except ValueError as error:
+            reason = f"it is not JSON ({error.msg})" if hasattr(error, "msg") else error
+            return self._line(refused=f"{reason}: {text[:80].decode(errors='replace').strip()}")
+
+    def _from_record(self, record: dict[str, Any]) -> Any:
+        spellings = {
+            self._loose[plain(name)]: name for name in record if plain(name) in self._loose
+        }
+        spellings |= {self._attributes[name]: name for name in record if name in self._attributes}
+        unused = [name for name in record if name not in self._unused and self._is_unused(name)]
+        unused = unused[: MOST_UNUSED - len(self._unused)]
+        if unused or not spellings.keys() <= self._spellings.keys():
+            self._spellings |= spellings
+            self._unused |= dict.fromkeys(unused)
+            self._compile()
+        values = {attribute: record[name] for attribute, name in spellings.items()}
+        for attribute in self._numbers.keys() & values.keys():
+            if isinstance(values[attribute], str):
+                values[attribute] = _number(values[attribute], spellings[attribute])
+        if type(values.get("model")) in (int, float):
+            values["model"] = str(values["model"])
+        for own in ("shadow", "t_ns"):
+            self._msgspec.convert(values.get(own), _OWN[own])
+        return self._line(**values)
+
+    def _is_unused(self, name: str) -> bool:
+        is_nameable = name.isprintable() and not set(name) & set('"\\') and "unseen" not in name
+        return is_nameable and name not in self._attributes and plain(name) not in self._loose
+
+    def _with_times(self, lines: list[Any]) -> list[Any]:
+        """Leave each line's time in `t_ns`, or in `t` if it is plainly seconds."""
+        if "t_ns" in self._spellings:
+            for line in lines:
+                if line.t_ns is not None and not INVALID < line.t_ns < END_SECOND * 10**9:
+                    line.t_ns = INVALID
+        if "t" not in self._spellings:
+            return lines
+        unusual, has_format = [], self._naming.time_format is not None
+        low = SMALLEST_SECONDS if self._reads_seconds else END_SECOND
+        for line in lines:
+            t = line.t
+            if t is None or (type(t) in (float, int) and low <= t < END_SECOND):
+                continue
+            if type(t) is str and not has_format and (moment := parse_iso(t)):
+                line.t = moment
+            else:
+                unusual.append(line)
+        if unusual:
+            self._read_times(unusual)
+        return lines
+
+    def _read_times(self, lines: list[Any]) -> None:
+        column, time_format = [line.t for line in lines], self._naming.time_format
+        try:
+            moments = as_times(times(column, time_format, self._zone), self._zone).tolist()
+        except (ValueError, TypeError) as error:
+            if len(lines) > 1:
+                self._read_times(lines[: len(lines) // 2])
+                self._read_times(lines[len(lines) // 2 :])
+                return
+            reason = error.reason if isinstance(error, BadCell) else "which is no time"
+            for attribute in self._numbers:
+                setattr(lines[0], attribute, None)
+            lines[0].t, lines[0].refused = None, f"t is {column[0]!r:.80}, {reason}"
+            return
+        for line, moment in zip(lines, moments, strict=True):
+            is_seconds = (
+                type(line.t) in (int, float) and moment == as_nanoseconds(line.t) != INVALID
+            )
+            self._reads_seconds |= is_seconds and time_format in (None, "s")
+            line.t, line.t_ns = None, moment
+
+    def missing(self) -> list[str]:
+        """The fields that were named, but that no line has had."""
+        seen, by = self._spellings, [name for name in self._naming.by if name != MODEL]
+        names = [*self._naming.named.values(), *(() if "key" in seen else by)]
+        if seen.keys() <= {"id", "t", "t_ns", "y_true"}:  # labels alone have no other fields
+            names = [name for name in names if self._attributes[name] in ("id", "t")]
+        absent = [name for name in names if self._attributes[name] not in seen]
+        return absent if seen else []
+
+    def seen(self) -> list[str]:
+        return [*self._spellings.values(), *self._unused]
+
+
+def _inputs_reader(attributes: dict[str, str]) -> Callable[[Any], tuple[Any, Any]]:
+    def inputs_of(line: Any) -> tuple[Any, Any]:
+        given = {name: getattr(line, attribute) for name, attribute in attributes.items()}
+        given = {name: value for name, value in given.items() if value is not None}
+        return given.pop("y_pred", None), given or None
+
+    return inputs_of
+
+
+@lru_cache(maxsize=10_000)
+def _tidy_short(key: str) -> Any:
+    return import_module("runscore.sources.cells").labels([key])[0]
+
+
+def _tidy(key: str) -> Any:
+    return _tidy_short(key) if len(key) < 2000 else key  # the monitor will refuse a long one
+
+
+def _number(text: str, name: str) -> Any:
+    try:
+        number = import_module("runscore.sources.cells").numbers([text], PLAIN)[0].as_py()
+    except BadCell:
+        raise ValueError(f"{name} is {text!r:.80}, which is not a plain number") from None
+    return float("nan") if number is None else number

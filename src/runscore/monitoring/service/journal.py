@@ -1,0 +1,85 @@
+"""The lines that came since the last checkpoint, in a file of SQLite."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+_SETUP = """
+pragma locking_mode = exclusive;
+pragma page_size = 16384;
+pragma journal_mode = wal;
+pragma synchronous = normal;
+pragma secure_delete = off;
+create table if not exists identity (name text);
+create table if not exists entries (number integer primary key, time, sender, first, lines);
+"""
+
+
+class Entry(NamedTuple):
+    time: int
+    sender: str | None
+    first: int
+    """How many of the sender's lines came before these."""
+    lines: bytes
+
+
+class Journal:
+    """One thread may use it at a time. A checkpoint notes its `name` and the `last` number."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.last = path, 0
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        with self._translating():
+            self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            self._database.executescript(_SETUP)
+            (self.name,) = self._database.execute("select max(name) from identity").fetchone()
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise OSError(0, str(error), os.fspath(self.path)) from None
+
+    def start_anew(self) -> None:
+        self.name = secrets.token_hex(8)
+        with self._translating():
+            self._database.executescript("delete from identity; delete from entries")
+            self._database.execute("insert into identity values (?)", [self.name])
+
+    def after(self, number: int) -> Iterator[Entry]:
+        """The entries that a checkpoint lacks."""
+        self.last = number
+        query = "select * from entries where number > ? order by number"
+        with self._translating():
+            for own, *entry in self._database.execute(query, [number]):
+                if own != self.last + 1:
+                    raise sqlite3.DatabaseError(
+                        "it goes on from a later state than this one: delete it to start without"
+                    )
+                self.last = own
+                yield Entry(*entry)
+
+    def append(self, entry: Entry) -> None:
+        """Once this returns, the entry outlives the process. If it raises, there is no entry."""
+        with self._translating():
+            self._database.execute(
+                "insert into entries values (?,?,?,?,?)", (self.last + 1, *entry)
+            )
+        self.last += 1
+
+    def trim(self, number: int, most: int) -> bool:
+        """Delete some of the entries up to this one. True if there may be more."""
+        oldest = "select number from entries where number <= ? order by number limit ?"
+        with self._translating():
+            query = f"delete from entries where number in ({oldest})"
+            return self._database.execute(query, [number, most]).rowcount == most
+
+    def close(self) -> None:
+        self._database.close()
