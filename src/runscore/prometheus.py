@@ -69,8 +69,9 @@ class Collector:
         schema, self.is_grouped = blueprint.schema, blueprint.schema.grouped
         own_labels = ["output"] * schema.per_output + ["side"] * schema.is_pair
         # Two models are told apart by their sides, so a key may keep the label "model".
-        is_named = getattr(blueprint.view, "is_named", False) and "model" not in self._label_names
-        self._names_models = is_named if schema.is_pair else schema.compares
+        self._names_models = schema.has_names and not (
+            schema.is_pair and "model" in self._label_names
+        )
         own_labels += ["model"] * self._names_models
         _require_distinct("labels", self._label_names + own_labels)
         # Series of several outputs appear only with the first row, so their names are checked too.

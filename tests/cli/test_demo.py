@@ -44,12 +44,11 @@ def output(folder):
     return run(folder)
 
 
-def test_the_three_ways_of_scoring_agree(output):
-    assert re.search(r"rows +1,001 +1,001 +1,001", output)
-    rows = re.findall(r"^ +(\w+) +(-?\d+\.\d+) +(\S+) +(\S+) *$", output, re.MULTILINE)
-    assert [name for name, *_ in rows] == ["mae", "mbe", "mse", "rmse", "r2", "adjusted_r2"]
-    for _, *ours, batch in rows:
-        assert list(map(float, ours)) == pytest.approx([float(batch)] * 2, abs=2e-12)
+def test_the_race_stops_once_a_model_has_won(output):
+    day, spare = map(int, re.search(r"day (\d+): fast has won, with (\d+) days", output).groups())
+    assert day + spare == 1001
+    assert f"{day - 100} rows" in output
+    assert re.findall(r"\d +(yes|no) *$", output, re.MULTILINE) == ["yes"] + ["no"] * 4
 
 
 def test_the_alert_fires_for_each_of_the_three_losses_and_every_row_is_matched(output):

@@ -15,14 +15,14 @@ import click
     help="Write the report here, and not to a new file in the temporary folder.",
 )
 def demo(report: Path | None) -> None:
-    """Score a model as it learns, then monitor one whose labels come late."""
+    """Race models as they learn, then monitor one whose labels come late."""
     from rich.console import Console
 
     from runscore.cli import demo_learning, demo_monitoring
     from runscore.reporting import page
 
     console = Console(markup=False, highlight=False, emoji=False)
-    console.rule("1. Scoring a model as it learns")
+    console.rule("1. A race of models as they learn")
     demo_learning.show(console)
     console.print()
     console.rule("2. Monitoring with late labels")

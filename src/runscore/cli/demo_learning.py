@@ -1,83 +1,56 @@
-"""The demo's first part: the same rows scored online, in shards, and by the batch formulas."""
+"""The demo's first part: models race as they learn, until the leaderboard has a winner."""
 
 from __future__ import annotations
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-import numpy as np
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
 
 import runscore as rs
-from runscore.core.view import Readings
+from runscore.cli.output import as_table
 
-SHARDS = 4
-FEATURES = 6
-INTRODUCTION = """\
-A linear model learns FiveThirtyEight's approval rating from five pollsters' figures, predicting \
-each day before it sees the answer. The data are FiveThirtyEight's, shipped with river as \
-TrumpApproval."""
+WARM_UP = 100
+INTRODUCTION = f"""\
+Five models learn FiveThirtyEight's approval rating from five pollsters' figures, predicting each \
+day before they see the answer. After {WARM_UP} days to warm up, the leaderboard is read every \
+day, and the race stops as soon as one model is left. The data are FiveThirtyEight's, shipped \
+with river as TrumpApproval.
+"""
 
 
 def show(console: Console) -> None:
+    from river import datasets
+
     console.print(INTRODUCTION)
-    online, y, p = _learn()
-    merged = _score_in_workers(y, p)
-    columns = {
-        "row by row": online.result(),
-        f"{SHARDS} shards merged": merged.result(),
-        "batch formulas": _batch_formulas(y, p),
+    models, days = _models(), list[Any](datasets.TrumpApproval())
+    board = rs.Leaderboard(rs.MAE(), models=tuple(models), baseline="slow")
+    fewest = len(models)
+    for day, (x, y) in enumerate(days, 1):
+        if day > WARM_UP:
+            board.update(y, {name: model.predict_one(x) for name, model in models.items()})
+        ranking = board.result()
+        if ranking.winner:
+            console.print(
+                f"day {day}: {ranking.winner} has won, with {len(days) - day} days to spare"
+            )
+            break
+        if len(ranking.contenders) < fewest:
+            fewest = len(ranking.contenders)
+            console.print(f"day {day}: {', '.join(ranking.contenders)} may still be the best")
+        for model in models.values():
+            model.learn_one(x, y)
+    console.print()
+    console.print(as_table(board, console.width))
+
+
+def _models() -> dict[str, Any]:
+    from river import dummy, linear_model, neighbors, preprocessing, stats, tree
+
+    learners: dict[str, Any] = {
+        "slow": linear_model.LinearRegression(intercept_lr=0.1),
+        "fast": linear_model.LinearRegression(intercept_lr=0.5),
+        "knn": neighbors.KNNRegressor(engine=neighbors.LazySearch(50)),
+        "tree": tree.HoeffdingTreeRegressor(),
+        "mean": dummy.StatisticRegressor(stats.Mean()),
     }
-    table = Table("", *(Column(name, justify="right") for name in columns), box=box.SIMPLE_HEAD)
-    table.add_row("rows", *(f"{count:,}" for count in (online.count, merged.count, len(y))))
-    for name in online.members:
-        table.add_row(name, *(f"{results[name]:.12f}" for results in columns.values()))
-    console.print(table)
-    *ours, batch = (np.array(list(results.values())) for results in columns.values())
-    console.print(f"The largest relative difference is {np.abs(ours / batch - 1).max():.1e}.")
-
-
-def _suite() -> rs.Suite:
-    return rs.Suite(rs.Suite(), rs.AdjustedR2(n_features=FEATURES))
-
-
-def _learn() -> tuple[rs.Suite, Readings, Readings]:
-    """The scores of a model as it learns, its targets and its predictions."""
-    # Imported here, since the workers load this module and need none of it.
-    from river import datasets, evaluate, linear_model, preprocessing
-
-    rows: Any = list(datasets.TrumpApproval())
-    model = preprocessing.StandardScaler() | linear_model.LinearRegression(intercept_lr=0.5)
-    suite = _suite()
-    steps = evaluate.iter_progressive_val_score(
-        rows, model, rs.to_river(suite), step=1, yield_predictions=True
-    )
-    predictions = [step["Prediction"] for step in steps]
-    return suite, np.array([y for _, y in rows]), np.array(predictions)
-
-
-def _score_in_workers(y: Readings, p: Readings) -> rs.Suite:
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        return rs.merge(pool.map(_score, np.array_split(y, SHARDS), np.array_split(p, SHARDS)))
-
-
-def _score(y: Readings, p: Readings) -> rs.Suite:
-    suite = _suite()
-    suite.update(y, p)
-    return suite
-
-
-def _batch_formulas(y: Readings, p: Readings) -> dict[str, float]:
-    e, n = y - p, len(y)
-    mse = np.mean(e**2)
-    return {
-        "mae": np.mean(np.abs(e)),
-        "mbe": np.mean(e),
-        "mse": mse,
-        "rmse": np.sqrt(mse),
-        "r2": 1 - mse / np.var(y),
-        "adjusted_r2": 1 - mse / np.var(y) * (n - 1) / (n - FEATURES - 1),
-    }
+    return {name: preprocessing.StandardScaler() | learner for name, learner in learners.items()}

@@ -15,7 +15,7 @@ import click
 import numpy as np
 
 from runscore.inference.results import Estimate
-from runscore.inference.views import ComparisonView
+from runscore.inference.views import RankingView
 from runscore.rules.tables import Results, overall
 from runscore.support.text import inert, printable
 from runscore.wrappers.means import snapshot_of
@@ -82,8 +82,9 @@ def as_table(accumulator: Results, width: int = 80, most_rows: int = MOST_TABLE_
     results = names[names.index("count") + 1 :]
     needed = sum(max([len(name), *(len(row[name]) for row in rows)]) + 3 for name in names)
     headings = _headings(accumulator, results)
-    if results and (not labels or needed > width):
-        rows = _by_metric(rows, [*labels, "count"] if labels else [], headings)
+    is_split = accumulator.blueprint.schema.grouped or "time" in labels
+    if results and (not is_split or needed > width):
+        rows = _by_metric(rows, [*labels, "count"] if is_split else labels, headings)
         names, headings = list(rows[0]) if rows else names, {}
     notes = [f"{accumulator.count:,} rows"]
     notes += [f"{accumulator.skipped:,} skipped"] * bool(accumulator.skipped)
@@ -98,7 +99,8 @@ def as_table(accumulator: Results, width: int = 80, most_rows: int = MOST_TABLE_
 def _shown_rows(accumulator: Results, columns: Columns, most: int) -> list[dict[str, str]]:
     """Cells for the eye. A verdict names its model, or says that it could not be reached."""
     view: Any = accumulator.blueprint.view
-    shown = {name: list(map(_shown, values[:most])) for name, values in columns.items()}
+    digits = 4 if isinstance(view, RankingView) else 6  # so that its many columns fit a terminal
+    shown = {name: [_shown(x, digits) for x in values[:most]] for name, values in columns.items()}
     for name, values in _results(columns).items():
         metric, part, output = _PARTS.fullmatch(name).groups("")  # type: ignore[union-attr]
         if part == ".skill" and view.baseline is None:
@@ -144,9 +146,10 @@ def _missing_verdicts(accumulator: Results, *tables: Columns) -> str | None:
 
 def _sides(accumulator: Results) -> dict[str, str]:
     """The model on each side of a comparison, if they have names."""
-    view = accumulator.blueprint.view
-    is_named = isinstance(view, ComparisonView) and view.is_named
-    return dict(zip("ab", accumulator.blueprint.schema.models, strict=True)) if is_named else {}
+    schema = accumulator.blueprint.schema
+    return (
+        dict(zip("ab", schema.models, strict=True)) if schema.is_pair and schema.has_names else {}
+    )
 
 
 def _headings(accumulator: Results, results: list[str]) -> dict[str, str]:
@@ -167,7 +170,7 @@ def _by_metric(
     for name, heading in headings.items():
         metric, _, part = heading.partition(".")
         own = parts.setdefault(metric, {})
-        title = f"{part.removeprefix('difference.') or 'value'} "
+        title = (re.sub(r"^(difference|gap)\.(?=low|high)", "", part) or "value") + " "
         while title in own or title == "metric ":  # a model may be called anything
             title += " "
         own[title] = name
@@ -255,7 +258,7 @@ def _strict(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else value
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, digits: int = 6) -> str:
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return f"{value:.{digits}g}"
     return "-" if value is None else printable(str(value))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
@@ -49,12 +49,12 @@ class Accumulator(Engine, Generic[Result_co], metaclass=Declared):
         def update(
             self,
             y_true: Numbers,
-            *y_pred: Numbers,
+            *y_pred: Numbers | Mapping[str, Numbers],
             w: Numbers = None,
             t: Times = None,
             key: Keys = None,
             block: Keys = None,
-            **inputs: Numbers,
+            **inputs: Numbers | Mapping[str, Numbers],
         ) -> None: ...
 
         def result(self) -> Result_co: ...

@@ -324,10 +324,7 @@ class Intake:
         if given[KEY]:
             self.read_keys(batch, cython.cast(object, given[KEY]))
         if given[BLOCK]:
-            block = cython.cast(object, given[BLOCK])
-            batch.blocks, batch.name_count = keys.block_numbers(block, shape[0])
-            batch.ways = len(batch.blocks)
-            batch.rows.blocks = cython.cast(p_int, address(batch.blocks))
+            batch.blocks = keys.block_numbers(cython.cast(object, given[BLOCK]), shape[0])
         return batch if shape[0] else None
 
     def as_table(

@@ -33,6 +33,8 @@ class Schema:
     """The models' names, if there are several."""
     is_pair: bool = False
     """Whether its two models also have arguments of their own, such as `y_pred_a`."""
+    has_names: bool = False
+    """Whether the user named the models. Those of a pair are otherwise a and b."""
     per_output: bool = False
     output_names: tuple[str, ...] = ()
     output_weights: tuple[float, ...] = ()

@@ -12,6 +12,7 @@ from runscore.inputs.times import microseconds
 from runscore.stores.fields import Fields
 
 _DAY = 86_400
+_UNPLACED = -(2**63)  # the moment of blocks whose positions count within their own group only
 
 
 def upgrade(document: dict[str, Any]) -> dict[str, Any]:
@@ -50,39 +51,47 @@ def _from_format_1(accumulator: Any, state: Any) -> Any:
     return accumulator | {"settings": accumulator["settings"] | added} if added else accumulator
 
 
-def _with_spans(accumulator: Any, state: Any, starts: list[int] | None = None) -> Any:
+def _with_spans(accumulator: Any, state: Any) -> Any:
     """Format 1 kept no more of a block's place than its order in its slot, and its bucket."""
     match accumulator, state:
         case {"kind": "GroupBy", "settings": {"metric": inner}}, _:
             return _with_spans(inner, state)
-        case {"settings": {"metric": {"kind": "WithInterval" | "Compare"} as inner} as settings}, {
+        case {"kind": "WithInterval" | "Compare"}, _:
+            return _placed(state, None)
+        case {"settings": {"metric": {"kind": "WithInterval" | "Compare"}} as settings}, {
             "buckets": labels,
             "inner": blocks,
         }:
-            period = settings["period"]["microseconds"] if "period" in settings else 1
-            starts = [1000 * int(label) * period // settings.get("buckets", 1) for label in labels]
-            return state | {"inner": _with_spans(inner, blocks, starts)}
-        case {"kind": "WithInterval" | "Compare"}, {"names": names, "inner": {"rows": rows}}:
-            fields = Fields(state, "lengths", "rooms", "names", "inner")
-            lengths = fields.integers("lengths", len(state["lengths"]), high=BLOCKS)
-            owners = np.repeat(np.arange(len(lengths)), lengths)
-            if names is None:
-                rows = np.bincount(owners, np.array(rows, float), len(lengths))
-                shifts = np.ceil(np.log2(np.clip(rows / np.maximum(lengths, 1), 1, 2**47))).astype(
-                    int
-                )
-                places = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
-                moments = [starts[slot] if starts else -(2**63) for slot in owners.tolist()]
-            else:
-                shifts, moments = FINER_BITS * (lengths > 0), [0] * len(owners)
-                places = fields.integers("names", len(owners), high=BLOCKS - 1)
-            return {
-                "ways": int(names is not None),
-                "position": int((lengths << shifts).max(initial=0)) if names is None else 0,
-                "lengths": lengths,
-                "shifts": shifts,
-                "moments": moments,
-                "positions": places << shifts[owners],
-                "inner": state["inner"],
-            }
+            period, parts = 1, 1  # a timeline's labels are microseconds
+            match settings:
+                case {"period": {"microseconds": int(period)}, "buckets": int(parts)}:
+                    parts = max(1, parts)
+            starts = [1000 * int(label) * period // parts for label in labels]
+            return state | {"inner": _placed(blocks, starts)}
     return state
+
+
+def _placed(state: Any, starts: list[int] | None) -> dict[str, Any]:
+    """A slot's runs of rows become spans of about their length, at its bucket's start if any."""
+    fields = Fields(state, "lengths", "rooms", "names", "inner")
+    slots = len(fields["lengths"] if starts is None else starts)
+    lengths, is_named = fields.integers("lengths", slots, high=BLOCKS), fields["names"] is not None
+    owners = np.repeat(np.arange(slots), lengths)
+    if is_named:
+        shifts, moments = FINER_BITS * (lengths > 0), [0] * len(owners)
+        places = fields.integers("names", len(owners), high=BLOCKS - 1)
+    else:
+        counts = np.array(dict(fields["inner"]).get("rows", ()), float)
+        sizes = np.bincount(owners, counts, slots) / np.maximum(lengths, 1)
+        shifts = np.ceil(np.log2(np.fmin(np.fmax(sizes, 1), 2**47))).astype(np.int64)
+        places = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
+        moments = [starts[slot] if starts else _UNPLACED for slot in owners.tolist()]
+    return {
+        "ways": int(is_named),
+        "position": 0 if is_named else int((lengths << shifts).max(initial=0)),
+        "lengths": lengths,
+        "shifts": shifts,
+        "moments": moments,
+        "positions": places << shifts[owners],
+        "inner": fields["inner"],
+    }

@@ -59,14 +59,14 @@ class Compare(Inferring):
     level: float = 0.95
     _: KW_ONLY
     looks: Looks = "any"
-    models: tuple[str, ...] | None = None
+    models: tuple[str, ...] | list[str] | None = None
 
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
-        models = ("a", "b") if self.models is None else self.models
+        models = ("a", "b") if self.models is None else tuple(self.models)
         require_names(models, 2)
-        settings = self.level, self.looks, models, models[1], self.models is not None
+        settings = self.level, self.looks, models, models[1]
         view = ComparisonView(inner.view.members, inner.view, *settings)
-        return self._with_blocks(view) | {"is_pair": True}
+        return self._with_blocks(view) | {"is_pair": True, "has_names": self.models is not None}
 
     @classmethod
     def is_lenient(cls, name: str, own: Any, theirs: Any) -> bool:

@@ -27,7 +27,7 @@ class Leaderboard(Inferring):
     {'ets': 1.0, 'theta': 2.0, 'naive': 4.0}
     """
 
-    models: tuple[str, ...]
+    models: tuple[str, ...] | list[str]
     baseline: str | None = None
     _: KW_ONLY
     level: float = 0.95
@@ -35,11 +35,12 @@ class Leaderboard(Inferring):
     lenient_settings = (*Inferring.lenient_settings, "baseline")
 
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
-        models = self.models
+        models = tuple(self.models)
         require_names(models, MOST_MODELS)
         if self.baseline not in (None, *models):
             raise ValueError(f"the baseline {self.baseline!r} is not among {models!r:.200}")
         if taken := {f"{model}.{part}" for model in models for part in RANKING_PARTS} & {*models}:
             raise ValueError(f"{taken.pop()!r} cannot name a model: rules use it for another's")
         settings = self.level, self.looks, models, self.baseline
-        return self._with_blocks(RankingView(inner.view.members, inner.view, *settings))
+        view = RankingView(inner.view.members, inner.view, *settings)
+        return self._with_blocks(view) | {"has_names": True}

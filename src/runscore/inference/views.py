@@ -120,7 +120,6 @@ class ComparisonView(IntervalView):
     """The leaderboard of two models, with the second as its baseline."""
 
     is_pair = True
-    is_named: bool = False
 
     def _result(self, standings: Standings) -> Comparison:
         a, b = (self._field(standings, "value", model) for model in (0, 1))

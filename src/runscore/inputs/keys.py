@@ -261,27 +261,19 @@ def _from_arrow(column: Any, name: str) -> KeyColumn:
 _READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
 
 
-def block_numbers(value: Any, rows: int) -> tuple[NDArray[np.intc], int]:
-    """For each column, the number of each row's block; and the most names that a column has."""
-    columns = key_columns(value, rows, "block")
-    ways = columns if isinstance(columns, tuple) else (columns,)
-    blocks, most = [], 0
-    for column in ways:
-        numbers, (labels,) = number_rows([column], rows)
-        if not isinstance(columns, tuple) and tuple in set(map(type, labels)):
-            if len({len(label) if type(label) is tuple else 0 for label in labels}) > 1:
-                raise ValueError("block must have as many parts in each row")
-            parts = list(zip(*labels, strict=True))
-        else:
-            join_parts([labels], "block")  # which refuses a tuple within a tuple
-            parts = [labels]
-        for names in parts:
-            hashes = np.array(list(map(block_number, names)), np.intc)
-            blocks.append(hashes.take(np.asarray(numbers), mode="wrap"))
-        most = max(most, len(labels))
-    if not 0 < len(blocks) <= MOST_WAYS:
-        raise ValueError(f"block takes 1 to {MOST_WAYS} columns, not {len(blocks)}")
-    return np.stack(blocks) if blocks[1:] else blocks[0][None], most
+def block_numbers(value: Any, rows: int) -> list[tuple[NDArray[np.intc], NDArray[np.intc]]]:
+    """For each column of names: the number of each row's name, and the hash of each name."""
+    columns, ways = key_columns(value, rows, "block"), []
+    for column in columns if isinstance(columns, tuple) else [columns]:
+        numbers, parts = number_rows([column], rows)
+        sizes = {len(label) if type(label) is tuple else 0 for label in parts[0]}
+        if len(sizes) > 1 or (any(sizes) and isinstance(columns, tuple)):
+            raise TypeError("block must be one name in each row, or a flat tuple of as many")
+        for names in zip(*parts[0], strict=True) if any(sizes) else parts:
+            ways.append((numbers, np.array(list(map(block_number, names)), np.intc)))
+    if len(ways) > MOST_WAYS:
+        raise ValueError(f"block takes at most {MOST_WAYS} columns, not {len(ways)}")
+    return ways
 
 
 @lru_cache(maxsize=4096)

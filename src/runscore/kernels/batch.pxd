@@ -16,8 +16,6 @@ cdef class Batch:
     cdef list key_columns
     cdef object times, blocks, name_keys
     cdef readonly int64_t kept, invalid, first_invalid
-    cdef int ways       # the columns of `blocks`, which lie one after another
-    cdef Py_ssize_t name_count  # the most names that one of them has
     cdef Memory dropped, numbers, derived
     cdef void set_keys(self, list columns, object name_keys) except *
     cdef void set_times(self, int64_t tick, int64_t horizon, Grid grid) except *

@@ -34,7 +34,7 @@ class Columns:
         spec, schema = blueprint.spec, blueprint.schema
         given = {role: names for role, names in given.items() if names_in(names)}
         models = _model_names(schema, given.get("y_pred"))
-        if schema.compares and not schema.is_pair:
+        if schema.has_names:
             given.setdefault("y_pred", MODEL)
         roles = {}
         for value in schema.values:
@@ -116,8 +116,8 @@ class Columns:
 
 
 def _model_names(schema: Schema, y_pred: Any) -> list[str]:
-    """A leaderboard's models have names. Others go by those of their predictions."""
-    if schema.compares and not schema.is_pair:
+    """Models without names of their own go by those of their predictions."""
+    if schema.has_names or (isinstance(y_pred, Mapping) and set(y_pred) == set(schema.models)):
         return list(schema.models)
     return list(map(str, names_in(y_pred))) or list(schema.models)
 

@@ -22,9 +22,7 @@ cdef class Blocks(Store):
     cdef Py_ssize_t new_cell(self) noexcept
     cdef void give_back(self, Py_ssize_t cell) noexcept
     cdef void coarsen(self, Series* series, int shift) noexcept
-    cdef int held_shift(self, Py_ssize_t slot, int way, int ways) except -1
-    cdef Parcels cut_runs(self, Batch batch, Py_ssize_t slot)
-    cdef Parcels cut_slots(self, Batch batch, Store root, Groups groups, int* names, int way, int ways)
+    cdef int shift_at(self, Py_ssize_t slot, int64_t time, Parcel like) except -1
     cdef Store fresh(self, Scratch scratch)
     cdef Parcels digest(self, Batch batch, Store root, Groups groups)
     cdef void begin(self) noexcept

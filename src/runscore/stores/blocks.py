@@ -13,32 +13,24 @@ import numpy as np
 from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
 from cython.cimports.cpython.mem import PyMem_Free, PyMem_Realloc
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
-from cython.cimports.runscore.kernels import cells, chunks, parts, passes
+from cython.cimports.runscore.kernels import cells
 from cython.cimports.runscore.kernels.batch import Batch
 from cython.cimports.runscore.kernels.definitions import BLOCKS, MOST_WAYS, NEXT_RUN, Parcel
 from cython.cimports.runscore.kernels.kernel import Scratch
 from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel
 from cython.cimports.runscore.stores import spans
+from cython.cimports.runscore.stores.cutting import cut
 from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.records import Recorder
 from cython.cimports.runscore.stores.spans import JOINED_CELLS, Series, Span
 from cython.cimports.runscore.stores.store import Store, new_table
 from cython.cimports.runscore.support.memory import new_buffer
-from cython.cimports.runscore.support.structs import CHUNK
 
 from runscore.stores.fields import Fields, require
 
 UNPLACED = cython.declare(int64_t, INT64_MIN)
 """The moment of blocks whose positions count within their own group only."""
 LONGEST_STREAM = cython.declare(int64_t, 2**60)
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def _limit(ways: cython.int) -> cython.int:
-    """The ways share the blocks of a reading."""
-    return BLOCKS // ways if ways > 1 else BLOCKS
 
 
 @cython.cfunc
@@ -97,111 +89,11 @@ class Blocks(Store):  # type: ignore[misc]
             cells.move(self.layout, table.cell(joined[2 * i]), table.cell(joined[2 * i + 1]))
             self.give_back(joined[2 * i + 1])
 
-    def held_shift(self, slot: Py_ssize_t, way: cython.int, ways: cython.int) -> cython.int:
-        return self.of(slot, ways)[way].shift if slot >= 0 and ways == self.ways else 0
+    def shift_at(self, slot: Py_ssize_t, time: int64_t, like: Parcel) -> cython.int:
+        return self.of(slot, self.ways)[like.way].shift if like.ways == self.ways else 0
 
     def digest(self, batch: Batch, root: Store, groups: Groups) -> Parcels:
-        """Parcels may be finer than the blocks that they join, but are never many more."""
-        rows, ways = cython.address(batch.rows), batch.ways
-        if not ways:
-            parcels: Parcels = None
-            is_one_moment: bint = rows.earliest == rows.latest and not rows.has_invalid_times
-            if groups is None and is_one_moment and not parts.is_sorted_out(rows):
-                parcels = self.cut_runs(batch, root.inner_slot(0, batch.stamp(0)))
-            if parcels is None:
-                parcels = self.cut_slots(batch, root, groups, cython.NULL, 0, 0)
-            parcels.position = batch.kept
-            return parcels
-        names, pieces = rows.blocks, []
-        is_one_slot: bint = not (rows.key_count or rows.grid)
-        for way in range(ways):
-            rows.blocks = names + way * rows.count
-            if batch.name_count <= (max(BLOCKS, rows.count // 256) if is_one_slot else BLOCKS):
-                parcels = passes.summarise(batch, 0)
-                for i in range(parcels.count):
-                    parcel = parcels.each + i
-                    parcel.position, parcel.way, parcel.ways = parcel.block, way, ways
-            else:
-                parcels = self.cut_slots(batch, root, groups, rows.blocks, way, ways)
-            pieces.append(parcels)
-        rows.blocks, parcels = names, pieces[0]
-        for other in pieces[1:]:  # keys are numbered as they first appear, and so alike in each
-            parcels.extend(other)
-        return parcels
-
-    def cut_runs(self, batch: Batch, slot: Py_ssize_t) -> Parcels:
-        """Consecutive rows of one slot and moment, in one pass. None unless they all count."""
-        rows, position, shift = (
-            cython.address(batch.rows),
-            self.position,
-            self.held_shift(slot, 0, 0),
-        )
-        while shift < 62 and ((position + rows.count - 1) >> shift) - (position >> shift) >= BLOCKS:
-            shift += 1
-        rows.before = position
-        runs, rows.before = passes.summarise(batch, cython.cast(int64_t, 1) << min(shift, 30)), 0
-        for i in range(runs.count):
-            run = runs.each + i
-            run.moment, run.position, run.shift = rows.earliest, position, shift
-            position += run.rows
-        return runs if batch.kept == rows.count else None
-
-    def cut_slots(
-        self,
-        batch: Batch,
-        root: Store,
-        groups: Groups,
-        names: p_int,
-        way: cython.int,
-        ways: cython.int,
-    ) -> Parcels:
-        """Go through the rows twice: to find the spans of each slot, and to tell each row's."""
-        rows, limit, first_position = cython.address(batch.rows), _limit(ways), self.position
-        rows.blocks = cython.NULL
-        passes.screen(batch)
-        found, total = passes.survey(batch), cython.cast(Py_ssize_t, 0)
-        for i in range(found.count):
-            total += min(found.each[i].rows, limit + 1)
-        drafts = cython.cast(
-            pointer[Series], found.allocate(cython.sizeof(Series) // 8 * found.count, 0)
-        )
-        first = cython.cast(pointer[Span], found.allocate(cython.sizeof(Span) // 8 * total, 0))
-        free = first
-        for i in range(found.count):
-            parcel = found.each + i
-            slot = 0 if groups is None else groups.find(found.labels[parcel.group])
-            slot = root.inner_slot(slot, parcel.time) if slot >= 0 else -1
-            drafts[i].spans, drafts[i].shift = free, self.held_shift(slot, way, ways)
-            free += min(parcel.rows, limit + 1)
-        numbers, places = (
-            cython.cast(p_int, batch.numbers.data),
-            cython.cast(p_int, batch.derive(4)),
-        )
-        moments = cython.declare(int64_t[CHUNK])
-        is_timed: bint = rows.times.data and not names
-        for turn in range(2):
-            following = first_position
-            for i in range(rows.count):
-                if is_timed and not i % CHUNK:
-                    chunks.fetch_times(rows, i, min(CHUNK, rows.count - i), moments)
-                if numbers[i] < 0:
-                    continue
-                draft, moment = drafts + numbers[i], moments[i % CHUNK] if is_timed else 0
-                position, following = names[i] if names else following, following + 1
-                if turn:
-                    places[i] = draft.spans - first + spans.locate(draft, moment, position)
-                else:
-                    spans.note(draft, moment, position, limit)
-        for i in range(found.count):  # a draft has no cells, so its spans can carry its shift
-            for j in range(drafts[i].length):
-                drafts[i].spans[j].cell = drafts[i].shift
-        rows.blocks = places
-        parcels, rows.blocks = passes.summarise(batch, 0), cython.NULL
-        for i in range(parcels.count):
-            parcel, span = parcels.each + i, first + parcels.each[i].block
-            parcel.moment, parcel.position, parcel.shift = span.moment, span.position, span.cell
-            parcel.way, parcel.ways = way, ways
-        return parcels
+        return cut(batch, root, groups, self.position)
 
     def begin(self) -> void:
         self.change, self.promised, self.offset = self.change + 1, 0, 0
@@ -245,11 +137,8 @@ class Blocks(Store):  # type: ignore[misc]
             self.position += parcels.position
 
     def add(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
-        series, moment = (
-            self.of(slot, parcel.ways) + parcel.way,
-            0 if parcel.ways else parcel.moment,
-        )
-        position = parcel.position + self.offset
+        series = self.of(slot, parcel.ways) + parcel.way
+        moment, position = 0 if parcel.ways else parcel.moment, parcel.position + self.offset
         if not parcel.cell:
             position = self.position if parcel.block == NEXT_RUN else parcel.block
         elif moment == UNPLACED and self.pools_unplaced:
@@ -261,7 +150,7 @@ class Blocks(Store):  # type: ignore[misc]
         self.table.add(cell, parcel)
         if at < 0:
             spans.insert(series, ~at, moment, position, cell)
-            if series.length > _limit(parcel.ways):
+            if series.length > spans.limit_for(parcel.ways):
                 self.coarsen(series, spans.next_shift(series))
         series.rows = min(series.rows + parcel.rows, INT64_MAX >> 2)
         self.position += not (parcel.cell or parcel.ways)
@@ -331,7 +220,7 @@ class Blocks(Store):  # type: ignore[misc]
         parcel.ways = fields.integer("ways", high=MOST_WAYS)
         self.position = fields.integer("position", high=0 if parcel.ways else 4 * LONGEST_STREAM)
         each_slot: int = max(1, parcel.ways)
-        lengths = fields.integers("lengths", slots * each_slot, high=_limit(parcel.ways))
+        lengths = fields.integers("lengths", slots * each_slot, high=spans.limit_for(parcel.ways))
         shifts, total = fields.integers("shifts", len(lengths), high=127), int(lengths.sum())
         require(not shifts[lengths == 0].any(), "blocks that do not exist have a length")
         moments = fields.integers("moments", total, INT64_MIN, INT64_MAX)

@@ -113,8 +113,9 @@ class Buckets(Store):  # type: ignore[misc]
             link = self.bucket(link - 1).previous
         return total
 
-    def inner_slot(self, slot: Py_ssize_t, time: int64_t) -> Py_ssize_t:
-        return self.find(slot, time)
+    def shift_at(self, slot: Py_ssize_t, time: int64_t, like: Parcel) -> cython.int:
+        number = self.find(slot, time)
+        return self.inner.shift_at(number, time, like) if number >= 0 else 0
 
     def catch_up(self, parcels: Parcels) -> void:
         self.inner.catch_up(parcels)

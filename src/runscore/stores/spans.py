@@ -8,10 +8,11 @@ would have had together, in whatever order they came.
 """
 
 import cython
-from cython import bint, p_int, pointer, void
+from cython import Py_ssize_t, bint, p_int, pointer, void
 from cython.cimports.libc.stdint import UINT64_MAX, int64_t, uint64_t
 from cython.cimports.libc.string import memmove
-from cython.cimports.runscore.stores.spans import JOINED_CELLS, Series, Span
+from cython.cimports.runscore.kernels.definitions import BLOCKS
+from cython.cimports.runscore.stores.spans import JOINED_CELLS, Drafts, Series, Span
 
 
 def start_of(moment: int64_t, position: int64_t, shift: cython.int) -> Span:
@@ -90,11 +91,33 @@ def coarsen(series: pointer[Series], shift: cython.int, joined: p_int) -> cython
     return count - kept
 
 
-def note(series: pointer[Series], moment: int64_t, position: int64_t, limit: cython.int) -> void:
-    """Let a series without cells cover one more coordinate, in at most `limit` spans."""
-    joined = cython.declare(cython.int[JOINED_CELLS])
-    at = locate(series, moment, position)
-    if at < 0:
-        insert(series, ~at, moment, position, 0)
-        if series.length > limit:
-            coarsen(series, next_shift(series), joined)
+def limit_for(ways: cython.int) -> cython.int:
+    """The most spans in a series. Several ways share the blocks of a reading."""
+    return BLOCKS // ways if ways > 1 else BLOCKS
+
+
+def draft(
+    drafts: pointer[Drafts],
+    start: Py_ssize_t,
+    n: Py_ssize_t,
+    owners: p_int,
+    moments: pointer[int64_t],
+    places: p_int,
+) -> void:
+    """Put `n` rows in their owners' series, and give each the number of its span as it is then."""
+    joined, following = cython.declare(cython.int[JOINED_CELLS]), drafts.position
+    for i in range(start, start + n):
+        if owners[i] < 0:
+            places[i] = 0
+            continue
+        series, moment = drafts.series + owners[i], moments[i - start]
+        position = drafts.hashes[drafts.numbered[i]] if drafts.hashes else following
+        at, following = locate(series, moment, position), following + 1
+        places[i] = series.spans[at].cell if at >= 0 else drafts.count
+        if at < 0:
+            insert(series, ~at, moment, position, drafts.count)
+            drafts.count += 1
+            if series.length > drafts.limit:
+                for j in range(coarsen(series, next_shift(series), joined)):
+                    drafts.joined[joined[2 * j + 1]] = joined[2 * j]
+    drafts.position = following

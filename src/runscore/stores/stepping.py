@@ -33,7 +33,8 @@ def step(state: State, batch: Batch, every: Py_ssize_t, readings: Any) -> None:
     values, out = cython.cast(p_double, address(copies)), cython.cast(p_double, address(readings))
     numbers, row = cython.cast(p_int, batch.numbers.data), blank_parcel()
     stop, wait = cython.cast(Py_ssize_t, len(readings)) * every, every
-    row.rows, row.ways = 1, batch.ways
+    blocks = np.array([hashes[numbered] for numbered, hashes in batch.blocks or ()], np.intc)
+    names, row.rows, row.ways = cython.cast(p_int, address(blocks)), 1, len(blocks)
     for i in range(stop):
         if not i % COPIED_ROWS:
             PyErr_CheckSignals()
@@ -47,9 +48,9 @@ def step(state: State, batch: Batch, every: Py_ssize_t, readings: Any) -> None:
             key = None if state.groups is None else found.labels[place.group]
             if batch.rows.times.data:
                 chunks.fetch_times(cython.address(batch.rows), i, 1, cython.address(row.moment))
-            for way in range(max(1, batch.ways)):
-                if batch.ways:
-                    row.way, row.block = way, batch.rows.blocks[way * batch.rows.count + i]
+            for way in range(max(1, row.ways)):
+                if row.ways:
+                    row.way, row.block = way, names[way * batch.rows.count + i]
                 slot = state.add_row(key, cython.address(row))
         wait -= 1
         if not wait:

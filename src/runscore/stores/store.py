@@ -83,9 +83,9 @@ class Store:
     def count(self, slot: Py_ssize_t) -> int64_t:
         raise NotImplementedError
 
-    def inner_slot(self, slot: Py_ssize_t, time: int64_t) -> Py_ssize_t:
-        """The slot of the innermost store that a parcel of this time would join, or -1."""
-        return slot
+    def shift_at(self, slot: Py_ssize_t, time: int64_t, like: Parcel) -> cython.int:
+        """How coarse the blocks are that a parcel of this time, and otherwise `like` one, joins."""
+        return 0
 
     def bucket_count(self) -> Py_ssize_t:
         """The buckets that are kept for good."""
