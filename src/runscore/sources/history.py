@@ -16,7 +16,7 @@ from runscore.metrics.catalogue import MAE, RMSE
 from runscore.metrics.suite import Suite
 from runscore.sources.job import Job, Piece
 from runscore.sources.notation import PLAIN
-from runscore.sources.scales import SCALES, Scales, number_series
+from runscore.sources.scales import SCALES, Scales, find_series
 from runscore.sources.times import is_written
 from runscore.support.extras import require_extra
 from runscore.wrappers.groups import GroupBy
@@ -69,13 +69,14 @@ def read_scales(pieces: Iterable[Piece], job: Job, season: int) -> Scales:
 
 
 def _gather(pieces: Iterable[Piece], job: Job, places: dict[Hashable, int]) -> _Rows:
+    def place_of(names: list[Hashable]) -> list[int]:
+        return [places.setdefault(name, len(places)) for name in names]
+
     series, times, targets = [], [], []
     for piece in (piece for piece in pieces if piece.numbers):
         if piece.flaws:  # even if invalid rows are skipped, since all that follow would shift
             raise ValueError(piece.cite_flaw(min(piece.flaws)))
-        numbers, names = number_series(job.columns_of("series", piece), len(piece.numbers))
-        known = [places.setdefault(name, len(places)) for name in names]
-        series.append(np.array(known, np.intc).take(numbers))
+        series.append(find_series(job.columns_of("series", piece), len(piece.numbers), place_of))
         targets.append(job.columns_of("y_true", piece))
         times += [_order_of(name, piece, job) for name in job.columns.of("t")]
     if not series:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import repeat
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 
 from runscore.inputs.keys import key_columns
 from runscore.inputs.numbering import number_rows
+from runscore.inputs.numbers import library_of
 
 SCALES = ("naive_mae", "naive_rmse")
 
@@ -26,9 +29,7 @@ class Scales:
 
     def find(self, series: tuple[Any, ...], rows: int) -> NDArray[np.intc]:
         """The place in the tables of each row, whose series is in these columns."""
-        numbers, names = number_series(series, rows)
-        places = np.fromiter(map(self.places.get, names, repeat(-1)), np.intc, len(names))
-        return places.take(numbers)
+        return find_series(series, rows, lambda names: map(self.places.get, names, repeat(-1)))
 
     @property
     def lack(self) -> str:
@@ -36,10 +37,28 @@ class Scales:
         return f"the history has no two values of that series {self.season} rows apart"
 
 
-def number_series(columns: tuple[Any, ...], rows: int) -> tuple[NDArray[np.intc], list[Hashable]]:
-    """Each row's number, and each number's series, as text: 7 in Parquet is "7" in CSV."""
+def find_series(
+    columns: tuple[Any, ...], rows: int, place_of: Callable[[list[Hashable]], Iterable[int]]
+) -> NDArray[np.intc]:
+    """Each row's place, given those of the series. These go by their text: 7 is "7"."""
     if not columns:
-        return np.zeros(rows, np.intc), [()]
-    numbers, parts = number_rows(list(key_columns(columns, rows, "series")), rows)  # type: ignore[arg-type]
+        return np.full(rows, *place_of([()]), np.intc)
+    starts = _run_starts(columns, rows)
+    if starts is not None:
+        columns = tuple(column[starts] for column in columns)
+    keys = key_columns(columns, len(columns[0]), "series")
+    numbers, parts = number_rows(list(keys), len(columns[0]))  # type: ignore[arg-type]
     texts = [map(str, part) for part in parts]
-    return numbers, list(texts[0] if len(texts) == 1 else zip(*texts, strict=True))
+    names: list[Hashable] = list(texts[0] if len(texts) == 1 else zip(*texts, strict=True))
+    places = np.fromiter(place_of(names), np.intc, len(names)).take(numbers)
+    return places if starts is None else places.repeat(np.diff(starts, append=rows))
+
+
+def _run_starts(columns: tuple[Any, ...], rows: int) -> NDArray[np.intp] | None:
+    """A series' rows mostly come together, and Polars compares neighbours faster than we hash."""
+    if not all(library_of(each) == "polars" and not each.dtype.is_object() for each in columns):
+        return None
+    changes = reduce(or_, (column[1:].ne_missing(column[:-1]) for column in columns))
+    if 4 * changes.sum() > rows:
+        return None
+    return np.append(0, changes.arg_true().to_numpy().astype(np.intp) + 1)
