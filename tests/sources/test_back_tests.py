@@ -73,6 +73,18 @@ def test_one_series_several_outputs_and_a_last_value_that_is_a_sum(tmp_path):
     assert both.result().tolist() == [4, 0.5]
 
 
+def test_many_long_series():
+    y = np.random.default_rng(0).normal(size=(130, 2500))
+    train = pl.DataFrame({"id": np.arange(130).repeat(2500), "y": y.ravel()})
+    cv = pl.DataFrame({"id": np.arange(130), "y": 1, "ets": 0})
+    found, naive = (
+        rs.score(cv, SCALED, history=train, season=3, **NAMES).to_columns(),
+        y[:, 3:] - y[:, :-3],
+    )
+    np.testing.assert_allclose(1 / found["mase"], abs(naive).mean(1), 1e-14)
+    np.testing.assert_allclose(found["rmsse"] ** -2, (naive**2).mean(1), 1e-14)
+
+
 def test_series_without_a_scale_are_invalid_rows():
     train, cv = frames()
     flat, absent = train.assign(y=train.y.where(train.id != 2, 5)), train[train.id != 2]

@@ -12,14 +12,12 @@ from numpy.typing import NDArray
 
 from runscore.inputs.clock import INVALID
 from runscore.inputs.times import as_time_array, as_times
-from runscore.metrics.catalogue import MAE, RMSE
-from runscore.metrics.suite import Suite
+from runscore.kernels.naive import naive_errors
 from runscore.sources.job import Job, Piece
 from runscore.sources.notation import PLAIN
 from runscore.sources.scales import SCALES, Scales, find_series
 from runscore.sources.times import is_written
 from runscore.support.extras import require_extra
-from runscore.wrappers.groups import GroupBy
 
 
 @dataclass
@@ -55,17 +53,12 @@ def read_scales(pieces: Iterable[Piece], job: Job, season: int) -> Scales:
             name = list(places)[rows.series[row]]
             advice = f"series {name!r:.80}" if job.columns.of("series") else "its one series"
             raise ValueError(f"the history has two rows with the same time in {advice}")
-    tables = {name: np.full((len(places) + 1, len(rows.targets)), np.nan) for name in SCALES}
-    series, is_pair = rows.series[season:], rows.series[season:] == rows.series[:-season]
-    for output, y in enumerate(rows.targets):
-        # A missing value is a gap, which takes away only the differences that it is part of.
-        errors = GroupBy(Suite(naive_mae=MAE(), naive_rmse=RMSE(), on_invalid="skip"))
-        errors.update(y[season:], y[:-season], w=is_pair, key=series)
-        columns = errors.to_columns()
-        for name, table in tables.items():
-            table[columns["key"].astype(np.intp), output] = columns[name]
+    # One series more, without rows, stands for all that the history lacks.
+    starts = rows.series.searchsorted(np.arange(len(places) + 2, dtype=np.intc))
+    errors = np.stack([naive_errors(y, starts, season) for y in rows.targets], axis=1)
     wanted = job.template.blueprint.schema.inputs
-    return Scales(places, {name: tables[name] for name in SCALES if name in wanted}, season)
+    tables = {name: errors[..., i].copy() for i, name in enumerate(SCALES) if name in wanted}
+    return Scales(places, tables, season)
 
 
 def _gather(pieces: Iterable[Piece], job: Job, places: dict[Hashable, int]) -> _Rows:
