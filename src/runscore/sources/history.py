@@ -15,46 +15,50 @@ from runscore.inputs.times import as_time_array, as_times
 from runscore.kernels.naive import naive_errors
 from runscore.sources.job import Job, Piece
 from runscore.sources.notation import PLAIN
-from runscore.sources.scales import SCALES, Scales, find_series
+from runscore.sources.scales import SCALES, Runs, Scales, find_series
 from runscore.sources.times import is_written
 from runscore.support.extras import require_extra
 
 
 @dataclass
 class _Rows:
-    series: NDArray[np.intc]
+    runs: Runs
+    """As the rows came."""
     times: NDArray[Any] | None
     targets: list[NDArray[Any]]
     """One for each output."""
 
     def reorder(self, order: NDArray[Any]) -> None:
-        self.series, self.targets = self.series[order], [each[order] for each in self.targets]
+        self.targets = [each[order] for each in self.targets]
         self.times = None if self.times is None else self.times[order]
 
-    def find_disorder(self) -> int | None:
-        """The first row that is no later than the one before it in its series."""
+    def find_disorder(self, series_starts: NDArray[np.intp]) -> int | None:
+        """The first series with a row that is no later than the one before it."""
         if self.times is None:
             return None
-        is_early = (self.times[1:] <= self.times[:-1]) & (self.series[1:] == self.series[:-1])
-        return int(is_early.argmax()) + 1 if is_early.any() else None
+        is_early = self.times[1:] <= self.times[:-1]
+        is_early[series_starts[1:] - 1] = False
+        row = is_early.argmax() if is_early.any() else None
+        return None if row is None else int(series_starts.searchsorted(row, "right")) - 1
 
 
 def read_scales(pieces: Iterable[Piece], job: Job, season: int) -> Scales:
     """The errors of forecasting each value by the one `season` rows before it in its series."""
     places: dict[Hashable, int] = {}
     rows = _gather(pieces, job, places)
-    if (rows.series[1:] < rows.series[:-1]).any():
-        # Sorting plain integers is many times faster than a stable argsort.
-        keyed = rows.series.astype(np.int64) << 32 | np.arange(len(rows.series))
-        rows.reorder(np.sort(keyed) & 0xFFFF_FFFF)
-    if rows.times is not None and rows.find_disorder() is not None:
-        rows.reorder(np.lexsort([rows.times, rows.series]))
-        if (row := rows.find_disorder()) is not None:
-            name = list(places)[rows.series[row]]
-            advice = f"series {name!r:.80}" if job.columns.of("series") else "its one series"
-            raise ValueError(f"the history has two rows with the same time in {advice}")
     # One series more, without rows, stands for all that the history lacks.
-    starts = rows.series.searchsorted(np.arange(len(places) + 2, dtype=np.intc))
+    sizes = np.bincount(*rows.runs, len(places) + 1).astype(np.intp)
+    starts = np.append(0, sizes.cumsum())
+    if (rows.runs.places[1:] < rows.runs.places[:-1]).any():
+        # Sorting plain integers is many times faster than a stable argsort.
+        keyed = (rows.runs.places.astype(np.int64) << 32).repeat(rows.runs.lengths)
+        rows.reorder(np.sort(keyed | np.arange(len(keyed))) & 0xFFFF_FFFF)
+    if rows.times is not None and rows.find_disorder(starts[:-2]) is not None:
+        rows.reorder(np.lexsort([rows.times, np.arange(len(sizes)).repeat(sizes)]))
+        if (place := rows.find_disorder(starts[:-2])) is not None:
+            name = list(places)[place]
+            series = f"series {name!r:.80}" if job.columns.of("series") else "its one series"
+            raise ValueError(f"the history has two rows with the same time in {series}")
     errors = np.stack([naive_errors(y, starts, season) for y in rows.targets], axis=1)
     wanted = job.template.blueprint.schema.inputs
     tables = {name: errors[..., i].copy() for i, name in enumerate(SCALES) if name in wanted}
@@ -78,7 +82,7 @@ def _gather(pieces: Iterable[Piece], job: Job, places: dict[Hashable, int]) -> _
         raise ValueError("the history's times are partly numbers and partly dates")
     order = np.concatenate(times) if times else None
     return _Rows(
-        np.concatenate(series),
+        Runs(*map(np.concatenate, zip(*series, strict=True))),
         order.view(np.int64) if order is not None and order.dtype.kind == "M" else order,
         [np.concatenate(parts) for parts in zip(*targets, strict=True)],
     )

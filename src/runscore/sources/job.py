@@ -101,10 +101,13 @@ class Job:
         arguments = {role: self._argument(role, piece) for role in roles}
         if self.scales:
             with _refusing_types(piece, self.columns.of("series")):
-                places = self.scales.find(self.columns_of("series", piece), len(piece.numbers))
-            arguments |= {name: table.take(places, 0) for name, table in self.scales.tables.items()}
+                places, lengths = self.scales.find(
+                    self.columns_of("series", piece), len(piece.numbers)
+                )
+            for name, table in self.scales.tables.items():
+                arguments[name] = table.take(places, 0).repeat(lengths, 0)
             if self.blocks_by_series:
-                arguments["block"] = places % BLOCKS
+                arguments["block"] = (places % BLOCKS).repeat(lengths)
         if piece.flaws:
             arguments["y_true"] = targets = arguments["y_true"].astype(float)
             targets[list(piece.flaws)] = np.nan

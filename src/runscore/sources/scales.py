@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import repeat
 from operator import or_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,13 @@ from runscore.inputs.numbers import library_of
 SCALES = ("naive_mae", "naive_rmse")
 
 
+class Runs(NamedTuple):
+    """Consecutive rows of one series: its place, and their number."""
+
+    places: NDArray[np.intc]
+    lengths: NDArray[np.integer]
+
+
 @dataclass(frozen=True)
 class Scales:
     places: dict[Hashable, int]
@@ -27,8 +34,8 @@ class Scales:
     """By input, with a column for each output. A last row of NaN is that of unknown series."""
     season: int
 
-    def find(self, series: tuple[Any, ...], rows: int) -> NDArray[np.intc]:
-        """The place in the tables of each row, whose series is in these columns."""
+    def find(self, series: tuple[Any, ...], rows: int) -> Runs:
+        """The places in the tables of rows whose series are in these columns."""
         return find_series(series, rows, lambda names: map(self.places.get, names, repeat(-1)))
 
     @property
@@ -39,10 +46,10 @@ class Scales:
 
 def find_series(
     columns: tuple[Any, ...], rows: int, place_of: Callable[[list[Hashable]], Iterable[int]]
-) -> NDArray[np.intc]:
-    """Each row's place, given those of the series. These go by their text: 7 is "7"."""
+) -> Runs:
+    """`place_of` gives the places of some series. These go by their text: 7 is "7"."""
     if not columns:
-        return np.full(rows, *place_of([()]), np.intc)
+        return Runs(np.fromiter(place_of([()]), np.intc), np.array([rows]))
     starts = _run_starts(columns, rows)
     if starts is not None:
         columns = tuple(column[starts] for column in columns)
@@ -51,7 +58,7 @@ def find_series(
     texts = [map(str, part) for part in parts]
     names: list[Hashable] = list(texts[0] if len(texts) == 1 else zip(*texts, strict=True))
     places = np.fromiter(place_of(names), np.intc, len(names)).take(numbers)
-    return places if starts is None else places.repeat(np.diff(starts, append=rows))
+    return Runs(places, np.ones(rows, np.int8) if starts is None else np.diff(starts, append=rows))
 
 
 def _run_starts(columns: tuple[Any, ...], rows: int) -> NDArray[np.intp] | None:
