@@ -199,17 +199,30 @@ _W_AND_T = cython.declare(tuple, ("w", "t"))
 
 
 @cython.cfunc
+def _is_weight(
+    keywords: pointer[PyObject], values: pointer[pointer[PyObject]], out: p_double
+) -> bint:
+    """Whether the only argument given by name is a weight, and that a number."""
+    names = cython.cast(tuple, keywords)
+    return (
+        len(names) == 1 and names[0] is _W_AND_T[0] and _number(cython.cast(object, values[0]), out)
+    )
+
+
+@cython.cfunc
 def _update(
     self: Engine, arguments: pointer[pointer[PyObject]], n: Py_ssize_t, keywords: pointer[PyObject]
 ) -> object:
-    is_pair: bint = n == 2 and not keywords
-    if not (
-        is_pair
-        and self.add_plain(
-            cython.cast(object, arguments[0]), cython.cast(object, arguments[1]), 1.0
-        )
+    weight: double = 1.0
+    if (
+        n == 2
+        and self.cell
+        and (not keywords or _is_weight(keywords, arguments + 2, cython.address(weight)))
     ):
-        self.take(arguments, n, keywords)
+        y_true, y_pred = cython.cast(object, arguments[0]), cython.cast(object, arguments[1])
+        if self.add_plain(y_true, y_pred, weight):
+            return None
+    self.take(arguments, n, keywords)
     return None
 
 

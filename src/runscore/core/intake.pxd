@@ -32,6 +32,7 @@ cdef class Intake:
     cdef bint is_limited, has_vectors
     cdef object grid, make_store, max_groups
     cdef State new_state(self)
+    cdef inline Py_ssize_t place_of(self, object name) except -1
     cdef object bind(self, PyObject** arguments, Py_ssize_t n, PyObject* keywords, PyObject** given)
     cdef list spread(self, PyObject** given)
     cdef dict named(self, PyObject** given)

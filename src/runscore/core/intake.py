@@ -12,6 +12,7 @@ import numpy as np
 from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
 from cython.cimports import numpy as cnp
 from cython.cimports.cpython.object import PyObject
+from cython.cimports.cpython.tuple import PyTuple_GET_ITEM
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
 from cython.cimports.runscore.core.intake import (
     BLOCK,
@@ -116,6 +117,14 @@ class Intake:
         patience = self.blueprint.forget_after
         return new_state(store, Groups(self.max_groups), self.is_limited, patience)
 
+    def place_of(self, name: object) -> Py_ssize_t:
+        for place in range(VALUES):  # a call's names are interned, as a rule
+            if name is cython.cast(object, PyTuple_GET_ITEM(self.names, place)):
+                return place
+        if name not in self.places:
+            self.schema.require(self.blueprint.spec, [name])
+        return self.places[name]
+
     def bind(
         self,
         arguments: pointer[pointer[PyObject]],
@@ -139,10 +148,7 @@ class Intake:
         missing: Py_ssize_t = self.count - VALUES - n + self.timed + self.grouped
         for i in range(len(cython.cast(tuple, keywords)) if keywords else 0):
             name, value = cython.cast(tuple, keywords)[i], arguments[n + i]
-            found = self.places.get(name)
-            if found is None:
-                self.schema.require(self.blueprint.spec, [name])
-            place = found
+            place = self.place_of(name)
             if given[place]:
                 raise TypeError(f"{self.blueprint.spec} got {name} twice")
             if place >= VALUES or place == KEY or cython.cast(object, value) is not None:
@@ -194,7 +200,8 @@ class Intake:
         since converting anything else may let another thread run.
         """
         first, weight = cython.cast(object, given[VALUES]), cython.cast(double, 1.0)
-        if self.functions or not (self.per_output or quick_number(first, cython.address(weight))):
+        is_row: bint = self.per_output or type(first) is float
+        if self.functions or not (is_row or quick_number(first, cython.address(weight))):
             return _NOT_A_ROW
         if self.per_output and cnp.PyArray_Check(first) and cnp.PyArray_NDIM(first) != 1:
             return _NOT_A_ROW

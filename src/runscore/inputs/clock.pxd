@@ -14,7 +14,7 @@ cdef class Slices(Grid):
     cdef int64_t period, buckets
 
 cdef class Steps(Grid):
-    cdef int64_t length, origin
+    cdef int64_t length, origin, last_start, last_end
     cdef int64_t* known
     cdef inline int64_t edge(self, int64_t number) noexcept nogil
     cdef inline int64_t number(self, int64_t microseconds, double per_length) noexcept nogil

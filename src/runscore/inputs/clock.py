@@ -118,6 +118,7 @@ class Steps(Grid):
 
     def __init__(self, length: int, origin: int) -> None:
         self.length, self.origin = length, origin
+        self.last_start, self.last_end = 0, 0
         self.known = cython.NULL  # a calendar's edges
 
     def edge(self, number: int64_t) -> int64_t:
@@ -137,13 +138,20 @@ class Steps(Grid):
         for i in range(n):
             times[i] = self.edge(self.number(floor_divide(times[i], 1000), per_length))
 
+    def bucket(self, time: int64_t) -> int64_t:
+        """A stream's next row is mostly in the same bucket as the last."""
+        microseconds = floor_divide(time, 1000)
+        if not self.last_start <= microseconds < self.last_end:
+            self.cover(time, time)
+            number = self.number(microseconds, 1.0 / self.length)
+            self.last_start, self.last_end = self.edge(number), self.edge(number + 1)
+        return self.last_start
+
     def span(self, microseconds: int) -> tuple[int, int]:
         """The start and end of the bucket that holds a time."""
         # The first bucket may start before the first valid time.
         time = min(max(microseconds * 1000, FIRST_SECOND * 10**9), END_SECOND * 10**9 - 1)
-        self.cover(time, time)
-        number = self.number(time // 1000, 1.0 / self.length)
-        return self.edge(number), self.edge(number + 1)
+        return self.bucket(time), self.last_end
 
 
 @cython.cclass

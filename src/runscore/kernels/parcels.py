@@ -18,6 +18,8 @@ from cython.cimports.runscore.support.memory import grow, release
 from cython.cimports.runscore.support.structs import Memory
 
 Owned = cython.struct(memory=Memory, cells=Py_ssize_t)
+_BLANK = cython.declare(Parcel)
+_BLANK.block = NEXT_RUN
 
 
 @cython.no_gc
@@ -111,4 +113,4 @@ def new_parcels(kernel: Kernel) -> Parcels:
 
 
 def blank_parcel() -> Parcel:
-    return Parcel(cython.NULL, cython.NULL, 0, 0, 0, 0, NEXT_RUN, 0, 0, 0, 0, 0, 0, 0)
+    return _BLANK

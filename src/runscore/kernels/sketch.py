@@ -101,7 +101,8 @@ def append(
     if not reserve(home, n, weights != cython.NULL, patience):
         return False
     head, size = home[0], home[0].size
-    memcpy(head.codes + size, codes, 4 * n)
+    for i in range(n):
+        head.codes[size + i] = codes[i]
     for i in range(n if weights else 0):
         head.weights[2 * (size + i)], head.weights[2 * (size + i) + 1] = weights[i], 0.0
     head.size = size + n

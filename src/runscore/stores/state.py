@@ -18,7 +18,7 @@ from cython.cimports.runscore.kernels.kernel import Kernel, new_scratch
 from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel, new_parcels
 from cython.cimports.runscore.stores.buckets import AllBuckets, Buckets, NewestBuckets
 from cython.cimports.runscore.stores.groups import Groups
-from cython.cimports.runscore.stores.store import Store
+from cython.cimports.runscore.stores.store import Store, Table
 from cython.cimports.runscore.support.memory import address, new_buffer
 from cython.cimports.runscore.support.structs import CHUNK
 
@@ -101,7 +101,7 @@ class State:
         """Commit one row that counts, and return its slot."""
         store, groups = self.store, self.groups
         known = 0 if groups is None else len(groups.keys)
-        size = store.bucket_count()
+        size, is_added = store.bucket_count() if self.is_limited else 0, cython.cast(bint, False)
         store.begin()
         try:
             slot: Py_ssize_t = 0 if groups is None else groups.slot(key)
@@ -109,11 +109,12 @@ class State:
             if self.is_limited and (slot == known > 0 or store.bucket_count() > size):
                 self.require_room(store)
             store.add(slot, row)
-        except BaseException:
-            store.abandon()
-            if groups is not None:
-                groups.truncate(known)
-            raise
+            is_added = True
+        finally:  # `except` would cost each row that succeeds
+            if not is_added:
+                store.abandon()
+                if groups is not None:
+                    groups.truncate(known)
         return self.groups.find(key) if self.patience and self.forget_idle() else slot
 
     def digest(self, batch: Batch) -> Parcels:
@@ -224,11 +225,14 @@ class State:
         saves = other.saves if only < 0 else None
         if saves and self.saves and not self.saves.isdisjoint(saves):
             raise ValueError("both hold the rows of one saved state, which would count twice")
-        parcels = other.unload(only)
-        parcels.labels = parcels.labels if keys is None else keys
-        if retime is not None:
-            parcels.retime(retime(parcels.times()))
-        self.commit(parcels)
+        if self.is_one_cell() and other.is_one_cell() and self.store.layout == other.store.layout:
+            self.store.merge(0, other.store, 0)
+        else:
+            parcels = other.unload(only)
+            parcels.labels = parcels.labels if keys is None else keys
+            if retime is not None:
+                parcels.retime(retime(parcels.times()))
+            self.commit(parcels)
         if self.patience and only < 0 and parcels.labels is not None:
             _pass_on_ages(other.store, range(len(parcels.labels)), self, parcels.labels)
             self.next_sweep = INT64_MIN + 1
@@ -239,6 +243,14 @@ class State:
         if saves:
             self.saves = self.saves or set()
             self.saves.update(saves)
+
+    def is_one_cell(self) -> bint:
+        """Whether it is a flat run of numbers, which merge without any need for room."""
+        return (
+            self.groups is None
+            and type(self.store) is Table
+            and not self.store.layout.sketches.count
+        )
 
     def count(self) -> int:
         total: int64_t = 0
