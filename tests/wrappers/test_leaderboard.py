@@ -112,6 +112,12 @@ def test_a_missing_verdict_does_not_look_like_a_tie(tmp_path):
                 assert ("too few rows" in text) == (rows == 20)
 
 
+def test_nor_does_a_metric_without_bounds():
+    board = filled(rs.MaxError())
+    assert drawn(board).count("no bounds") == 3
+    assert "contender" not in board._repr_html_()
+
+
 def test_rules_name_models():
     board = filled(baseline="naive")
     assert not rs.check(

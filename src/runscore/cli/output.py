@@ -105,6 +105,8 @@ def _shown_rows(accumulator: Results, columns: Columns, most: int) -> list[dict[
         metric, part, output = _PARTS.fullmatch(name).groups("")  # type: ignore[union-attr]
         if part == ".skill" and view.baseline is None:
             del shown[name]
+        elif part in (".better", ".contender") and not view.has_bounds(view.members[metric]):
+            shown[name] = ["no bounds"] * len(shown[name])
         elif part in (".better", ".contender"):
             words = {"a": view.models[0], "b": view.models[1], True: "yes", False: "no"}
             gap = f"{metric}.{'difference' if part == '.better' else 'gap'}"

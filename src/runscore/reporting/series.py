@@ -99,7 +99,8 @@ def _parts_of_ranking(view: Any, metric: str, results: Any) -> list[Iterator[Ser
     for model in view.models:
         cases = [results.winner == model, is_open, view.contends(model, results)]
         verdicts = np.select(cases, ["the winner", NO_VERDICT, "a contender"], "beaten")
-        own = results.values[model], None, None, verdicts
+        has_bounds = view.has_bounds(view.members[metric])
+        own = results.values[model], None, None, verdicts if has_bounds else None
         values.append(_outputs(metric, "", *own, model=model, subject=model))
         subject = f"{model} − {view.baseline or 'leader'}"
         gaps.append(_outputs(metric, "gap", *results.gaps[model], model=model, subject=subject))
