@@ -225,7 +225,45 @@ def alert_pauses():
         note(f"the longest pause for an alert on {label}", f"{1000 * longest:.0f} ms", "20 ms")
 
 
+def alert_level(streams=40):
+    """Windows of 1,000 rows, each checked 60 times, against a baseline of 100,000."""
+    rng, baseline = np.random.default_rng(0), rs.MAE()
+    baseline.update(rng.normal(size=100_000), np.zeros(100_000))
+
+    def first_firing(windows, factor):
+        window = rs.TimeRolling(rs.WithInterval(rs.MAE()), timedelta(seconds=60))
+        alert = rs.Alert("mae.low>baseline", baseline=baseline)
+        for step in range(-60, 60 * windows):
+            rows = 17 - (step % 3 == 0)
+            window.update(rng.normal(size=rows) * (factor if step >= 0 else 1), [0] * rows, t=step)
+            if any(change.state == "firing" for change in alert.evaluate(window, step)):
+                return step / 60
+        return np.inf
+
+    false = sum(first_firing(100, 1) < np.inf for _ in range(streams))
+    note("an alert's level: steady streams of 100 windows", f"{false} of {streams} fire", "10%")
+    slowest = max(first_firing(3, 1.3) for _ in range(streams))
+    note("an alert's level: the latest notice of a 30% rise", f"{slowest:.2f} windows", "2")
+
+
+def replays():
+    hour, seconds = timedelta(hours=1), []
+    for days in (15, 30, 60):
+        history, start = rs.GroupBy(rs.Timeline(rs.Suite(), hour)), time.perf_counter()
+        monitor = rs.Monitor(history, 24 * hour, clock="event", alerts=[rs.Alert("mae>8")])
+        for at in range(24 * days):
+            ids = range(50 * at, 50 * at + 50)
+            monitor.log_prediction(ids, [1.0] * 50, 3600 * at, range(50))
+            monitor.log_label(ids, [2.0] * 50)
+        seconds.append(f"{time.perf_counter() - start:.2f}")
+    note("replays of 15, 30 and 60 days with an alert", f"{', '.join(seconds)} s", "linear")
+
+
 def run():
+    if is_wanted("an alert's level"):
+        alert_level()
+    if is_wanted("replays of 15, 30 and 60 days with an alert"):
+        replays()
     with tempfile.TemporaryDirectory() as name:
         if is_wanted("events a second by HTTP, journalled"):
             http_speed(Path(name))

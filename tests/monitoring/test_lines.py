@@ -1,5 +1,7 @@
 """JSON Lines, whole and broken, cut into pieces anywhere."""
 
+import json
+import random
 import tracemalloc
 from datetime import UTC, datetime, timedelta
 
@@ -135,3 +137,18 @@ def test_a_time_format(time_format, t):
     line = b'{"y_true": 3, "y_pred": 1, "t": %s}\n' % t
     monitor, _ = fed([line, line], rs.Timeline(rs.MBE(), "day"), time_format=time_format)
     assert (monitor.result(), monitor.count) == ({datetime(2026, 3, 2, tzinfo=UTC): 2}, 2)
+
+
+@pytest.mark.parametrize("time_format", [None, "ms", "%Y%m%d"])
+def test_no_line_raises_since_a_journal_would_replay_it_at_each_start(time_format):
+    rng = random.Random(0)
+    names = ["id", "y_true", "Y_PRED", "y_pred", "t", "t_ns", "w", "key", "City", "model", "shadow"]
+    names += ["refused", "", "t, unseen", "unused_0", "\ud800", "é\n", "by_0"]
+    values = [1, 1, 2.5, 1.7e9, -(2**63), 10**400, True, None, float("nan"), "", " a", "1,5", "2"]
+    values += ["\ud800", "2026-02-30", "0001-01-01T00:00+09:00", [], [1, [2]], ["\ud800"], {"a": 1}]
+    rows = [{name: rng.choice(values) for name in rng.sample(names, 7)} for _ in range(1500)]
+    lines = [json.dumps(row).encode() + b"\n" for row in rows]
+    metric = rs.GroupBy(rs.MAE(), ["city", "model"])
+    monitor, _ = fed(lines, metric, ("city", "model"), time_format)
+    stats = rs.loads(rs.dumps(monitor)).stats
+    assert len(rows) <= stats.logged == stats.matched + sum(stats[1:])

@@ -113,19 +113,28 @@ class Join:
         the model, and a `shadow` is one whose prediction is not used. `inputs` are what else the
         metrics name.
         """
-        self._read_clock()
-        if is_plain(id):
+        if self._begin_call(id):
             self._log(id, y_pred, nanoseconds(t, self._zone), key, w, model, shadow, inputs)
         else:
             self._log_any(id, t, key, w, model, shadow, {"y_pred": y_pred, **inputs})
 
     def log_label(self, id: Any, y_true: Any, t: Any = None) -> None:
         """Log one label, or a batch, before or after its predictions. `t` defaults to now."""
-        self._read_clock()
-        if is_plain(id):
+        if self._begin_call(id):
             self._log_label(id, y_true, nanoseconds(t, self._zone))
         else:
             self._log_any(id, t, None, None, None, None, {"y_true": y_true})
+
+    @cython.final
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def _begin_call(self, id: Any) -> bint:
+        """Read the clock, and tell whether the id is one plain id."""
+        is_one: bint = is_plain(id)
+        if is_one and self._ledger is not None:
+            self._ledger.expect(id)
+        self._read_clock()
+        return is_one
 
     @cython.final
     @cython.cfunc

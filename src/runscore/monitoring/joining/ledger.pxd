@@ -15,7 +15,7 @@ cdef struct Entry:
     int bytes  # with its id, but without its key and details
     int before  # neighbours in a queue's list; in its heap, -1 and the place
     int after
-    int padding
+    bint is_filled  # whether it has a key or details, which saves looking them up
 
 cdef struct Counts:
     int64_t logged, matched, expired, evicted, duplicate, invalid, further, limited
@@ -71,6 +71,7 @@ cdef class Ledger:
     cdef int fill(self, int slot, object key, object details) except -1
     cdef int drop(self, int slot) except -1
     cdef void place(self, Bin bin) noexcept
+    cdef int expect(self, object id) except -1
     cdef int warm(self, list ids) except -1
     cdef int drop_first(self, Queue queue) except -1
     cdef bint is_crowded(self) noexcept

@@ -19,13 +19,14 @@ from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.runscore.monitoring.joining.ledger import FREE, MATCHED, PREDICTION, Bin, Entry
 from cython.cimports.runscore.support.capi import PyObject_GC_UnTrack
 from cython.cimports.runscore.support.memory import Buffer, address, new_buffer
+from cython.cimports.runscore.support.structs import prefetch
 
 _LOOK_AHEAD = cython.declare(cython.int, 32)
 ENTRY = np.dtype(
     [
         *[("time", "i8"), ("serial", "i8"), ("value", "f8"), ("weight", "f8")],
         *[("tag", "u4"), ("side", "intc"), ("bytes", "intc")],
-        *[("before", "intc"), ("after", "intc"), ("padding", "intc")],
+        *[("before", "intc"), ("after", "intc"), ("is_filled", "intc")],
     ]
 )
 _SLOT_BYTES = cython.declare(cython.int, 120)  # an entry, its places in the lists, and its bins
@@ -204,7 +205,7 @@ class Ledger:
         """Give an entry another side or time, and empty it."""
         entry = self.entry(slot)
         if entry.side != FREE:
-            if self.keys[slot] is not None or self.details[slot] is not None:
+            if entry.is_filled:
                 self.fill(slot, None, None)
             queue = self.queue_of(slot)
             queue.remove(slot)
@@ -234,6 +235,7 @@ class Ledger:
     def fill(self, slot: cython.int, key: object, details: object) -> cython.int:
         self.tally(slot, -1)
         self.keys[slot], self.details[slot] = key, details
+        self.entry(slot).is_filled = key is not None or details is not None
         return self.tally(slot, 1)
 
     def drop(self, slot: cython.int) -> cython.int:
@@ -258,6 +260,11 @@ class Ledger:
         while bins[place].slot:
             place = (place + 1) & self.mask
         bins[place] = bin
+
+    def expect(self, id: object) -> cython.int:
+        """Ask for an id's bin, so that it comes while the row is checked."""
+        prefetch(self.bins + (self.tag(id) & self.mask))
+        return 0
 
     def warm(self, ids: list) -> cython.int:  # type: ignore[type-arg]
         """Fetch the bins of ids that are about to be looked up, so that cache misses overlap."""
