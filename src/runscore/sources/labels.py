@@ -54,8 +54,10 @@ def score_joined(read_predictions: Read, read_labels: Read, job: Job) -> Accumul
     """The targets are the labels'. So is any other column of a row that the predictions lack."""
     with TemporaryDirectory(prefix="runscore-") as folder, TemporaryFile(dir=folder) as spool:
         settings: dict[str, Any] = {"temp_directory": folder, "memory_limit": MEMORY_LIMIT}
+        settings["preserve_insertion_order"] = False  # which holds rows back from spilling
         settings["threads"] = min(os.cpu_count() or 1, _MOST_THREADS)
-        with duckdb.connect(config=settings) as database, reading("the join with the labels"):
+        path = os.path.join(folder, "join.duckdb")
+        with duckdb.connect(path, config=settings) as database, reading("the join with the labels"):
             join = _Join(database, spool, job)
             join.take_predictions(read_predictions)
             if not join.lengths:
@@ -140,8 +142,10 @@ class _Join:
 
     def pieces(self) -> Iterator[Piece]:
         """The predictions as they came, each with the columns of its label."""
-        query = f"SELECT found, {', '.join(self._taken)} FROM predictions LEFT JOIN labels"
-        relation = self._database.sql(f"{query} {self._using} ORDER BY place")
+        query = f"SELECT place, found, {', '.join(self._taken)} FROM predictions LEFT JOIN labels"
+        # In one query, the join and the sort would compete for the memory.
+        self._database.execute(f"CREATE TABLE joined AS {query} {self._using}")
+        relation = self._database.sql("SELECT * FROM joined ORDER BY place")
         self._spool.seek(0)
         for rows in _cut(pa.RecordBatchReader.from_stream(relation), self.lengths):
             piece = pickle.load(self._spool)
