@@ -29,7 +29,7 @@ from cython.cimports.runscore.kernels.definitions import (
     Op,
     Step,
 )
-from cython.cimports.runscore.support.structs import CHUNK
+from cython.cimports.runscore.support.structs import CHUNK, prefetch
 
 ONES = cython.declare(double[CHUNK])
 for _row in range(CHUNK):
@@ -109,9 +109,18 @@ def _step(
         deviance.from_predictions(a, b, c[0], n, out)
 
 
+def _ask_ahead(y: p_double, p: p_double, start: Py_ssize_t, stop: Py_ssize_t) -> void:
+    """Ask memory for the same rows of the next chunk, so that they come during the arithmetic."""
+    for line in range(start >> 3, stop >> 3):
+        prefetch(y + CHUNK + 8 * line)
+        prefetch(p + CHUNK + 8 * line)
+
+
 def run(steps: pointer[Step], length: cython.int, registers: pp_double, n: Py_ssize_t) -> void:
     """Run a program on registers that each hold `n` rows."""
     for i in range(length):
+        if n == CHUNK:
+            _ask_ahead(registers[0], registers[1], n * i // length, n * (i + 1) // length)
         step = steps + i
         _step(
             step.op, registers[step.out], registers[step.a], registers[step.b], registers[step.c], n
@@ -367,6 +376,7 @@ def _default_sums(
         for j in range(used * STRIPES):
             stripes[j] = -0.0  # with +0.0 this would become a slower call to memset
         while n >= 2 * STRIPES:
+            _ask_ahead(y, p, 0, 2 * STRIPES)
             for j in range(STRIPES):
                 for i in range(2):  # two rows for each trip of a stripe to memory
                     at = j + i * STRIPES
