@@ -4,6 +4,7 @@ import copy
 import os
 import sys
 import sysconfig
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,8 @@ class BuildExtensions(build_ext):  # type: ignore[misc]
         super().build_extension(extension)
 
     def build_extensions(self) -> None:
+        # Cython overlooks a changed .pxd that is reached by importing its module from a package.
+        declared = max(path.stat().st_mtime for path in Path("src").rglob("*.pxd"))
         for extension in self.extensions:
             source = copy.copy(extension)
             source.name = ".".join(
@@ -80,8 +83,13 @@ class BuildExtensions(build_ext):  # type: ignore[misc]
             )
             # A folder for each, so that the builds of one module share no file.
             folder = os.path.join("build", "cython", extension.name)
+            is_stale = any(path.stat().st_mtime < declared for path in Path(folder).rglob("*.c"))
             (translated,) = cythonize(  # type: ignore[no-untyped-call]
-                source, build_dir=folder, include_path=["src"], compiler_directives=DIRECTIVES
+                source,
+                build_dir=folder,
+                include_path=["src"],
+                compiler_directives=DIRECTIVES,
+                force=is_stale,
             )
             extension.sources = translated.sources
         super().build_extensions()
