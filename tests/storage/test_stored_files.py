@@ -31,6 +31,12 @@ def rows(accumulator, first, last):
     made = {"y_true": y, "y_pred": y + cells * 5 % 7 / 3 - 1.1, "w": i % 6 - 0.7}
     rivals = [value for value in blueprint.schema.values if value.model]
     made |= {value.name: y + cells % (2 + value.model) for value in rivals}
+    if not {"y_pred", "y_true"}.issuperset(blueprint.schema.inputs):
+        p = made.pop("y_pred")
+        named = {"y_pred": p, "lower": p - 0.5, "upper": p + 0.5, "alpha": (1 + i % 4) / 5}
+        named |= dict.fromkeys(["std", "naive_mae", "naive_rmse"], 1 + i % 3)
+        named |= dict.fromkeys(["quantiles", "samples"], np.add.outer(p, [-1, 0, 1]))
+        made |= {name: named[name] for name in blueprint.schema.inputs[1:]}
     made |= {"t": START + 400 * (i + i % 3)} if blueprint.schema.timed else {}
     made |= {"block": i % 5} if blueprint.schema.has_blocks and blueprint.schema.timed else {}
     keys = KEYS[:3] if blueprint.schema.key_names or blueprint.schema.timed else KEYS
@@ -107,6 +113,34 @@ def test_the_current_version_has_its_files():
     assert (STORED / f"format-{VERSION}").is_dir()
 
 
+def half_done_monitor():
+    views = {
+        "now": rs.GroupBy(rs.TimeRolling(rs.MAE(), HOUR), ["model", "city"]),
+        "history": rs.Timeline(rs.MAE(), "day"),
+        "race": rs.Leaderboard(rs.MAE(), models=["old", "new"]),
+    }
+    monitor = rs.Monitor(views, HOUR, clock="event")
+    monitor.log_label("early", 4.0, t=START)
+    for i in range(6):
+        monitor.log_prediction(i, 1.0 + i, t=START + i, key="Oslo", model="old")
+        monitor.log_prediction(i, 2.0, t=START + i, key="Oslo", model="new", shadow=True)
+    for i in range(3):
+        monitor.log_label(i, 5.0, t=START + 9)
+    return monitor
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/monitor.json")), ids=lambda p: p.parent.name)
+def test_a_stored_monitor_goes_on(path):
+    old, new = rs.load(path), half_done_monitor()
+    for monitor in old, new:
+        monitor.log_prediction("early", 1.0, t=START + 10, key="Rome", model="old")
+        monitor.log_label(5, 7.0, t=START + 10)
+    assert old.stats == new.stats
+    assert old.result()["now"] == {("old", "Oslo"): 2.5, ("new", "Oslo"): 3.5, ("old", "Rome"): 3}
+    for view in "history", "race":
+        assert_close(results(old.snapshot(view)), results(new.snapshot(view)))
+
+
 def write_files():
     settings = {"AdjustedR2": [2], "ErrorQuantile": [0.9], "MASE": [1.5], "RMSSE": [1.5]}
     metrics = {name: kind(*settings.get(name, [])) for name, kind in CATALOGUE.items()}
@@ -114,6 +148,11 @@ def write_files():
         *(kind(zeros="skip") for kind in (rs.MAPE, rs.MPE, rs.SMAPE, rs.WAPE)),
         *(rs.NRMSE(by) for by in ("range", "std")),
         *(kind(power) for kind in (rs.TweedieDeviance, rs.D2Tweedie) for power in (-1, 1, 1.5, 2)),
+        *(kind(0.8) for kind in (rs.Coverage, rs.IntervalScore, rs.MSIS)),
+        *(kind([0.1, 0.5, 0.9]) for kind in (rs.QuantileScore, rs.WQL, rs.ScaledQuantileScore)),
+        *(kind() for kind in (rs.IntervalWidth, rs.CRPS, rs.NormalCRPS, rs.NormalNLL)),
+        rs.Suite(rs.MASE(), rs.RMSSE(), rs.Pinball(None), rs.CRPS(fair=True)),
+        rs.QuantileCalibration([0.1, 0.5, 0.9]),
         rs.ResidualStd(1),
         rs.WithinTolerance(0.3, 0.05),
         rs.Timeline(rs.MAE(), "month", "America/New_York"),
@@ -128,6 +167,7 @@ def write_files():
         (folder / f"{name}.jsonl").write_text("".join(f"{write(s)}\n" for s in states.values()))
     pickles = {name: pickle.dumps(state, 4) for name, state in states.items()}
     (folder / "states.pickle").write_bytes(pickle.dumps(pickles, 4))
+    rs.save(half_done_monitor(), folder / "monitor.json")
 
 
 if __name__ == "__main__":
