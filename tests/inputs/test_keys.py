@@ -268,4 +268,4 @@ def test_groups_that_score_named_merge_with_unnamed_ones():
     unnamed.update(4, 0, key=("a", 1))
     named = rs.score(frame, unnamed.fresh(), key=["store", "h"])
     assert rs.merge([named, unnamed]).rollup("h").result() == {1: 3.0}
-    assert rs.merge([unnamed, named]).result() == {("a", 1): 3.0}
+    assert rs.merge([unnamed, named]).rollup("store").result() == {"a": 3.0}

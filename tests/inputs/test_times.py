@@ -13,7 +13,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import pytz
-from runscore.monitoring.lines import Feed, Schema
+from runscore.monitoring.service.decoding import Naming
+from runscore.monitoring.service.inbox import Inbox
 
 import runscore as rs
 
@@ -229,8 +230,8 @@ def test_dates_in_groups_and_monitors(column):
 
 def test_a_date_in_a_watched_line():
     monitor = rs.Monitor(rs.Timeline(rs.MAE(), "month", "America/New_York"), DAY, clock="event")
-    feed = Feed(monitor, Schema(), "input", pytest.fail)
-    feed.take(b'{"y_true": 1, "y_pred": 0, "t": "2026-03-01"}\n')
+    inbox = Inbox(monitor, Naming({}, (), None), pytest.fail)
+    inbox.take(b'{"y_true": 1, "y_pred": 0, "t": "2026-03-01"}\n', "input", 0)
     assert days_of(monitor.result()) == FIRSTS[:1]
 
 

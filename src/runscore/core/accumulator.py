@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from runscore.core import documents
 from runscore.core.blueprint import Blueprint
-from runscore.core.engine import Engine, adopt_methods, start, state_of, update_method
+from runscore.core.engine import Engine, adopt_methods, rename, start, state_of, update_method
 from runscore.core.intake import Intake
 from runscore.core.refusals import InvalidRow
 from runscore.core.settings import Declared, Spec, bind, is_builtin, signature_of
@@ -151,10 +151,14 @@ class Accumulator(Engine, Generic[Result_co], metaclass=Declared):
         """
         if not isinstance(other, Accumulator):
             raise TypeError(f"cannot merge {type(other).__name__} into {self._spec}")
+        named = None
         if other.blueprint is not self.blueprint:
             self._require_alike(other)
+            named = _intake_of(self._spec.named_like(other.blueprint.spec)) if other.count else None
         own, theirs = state_of(self), state_of(other.copy() if other is self else other)
         own.merge(theirs, orders=merge_orders(own.orders, theirs.orders) if theirs.orders else None)
+        if named is not None:  # so that the next merge is checked against the names too
+            rename(self, named)
         return self
 
     def _require_alike(self, other: Self) -> None:

@@ -275,6 +275,11 @@ def start(intake: Intake) -> Any:
     return _start(intake.blueprint.spec.kind, intake)
 
 
+def rename(accumulator: Engine, intake: Intake) -> None:
+    """Give an accumulator settings that differ from its own only in names."""
+    accumulator.blueprint, accumulator.intake = intake.blueprint, intake
+
+
 def read_batch(accumulator: Engine, columns: tuple[Any, ...], named: dict[str, Any]) -> Any:
     """The arguments of an `update` as a batch, for `take_batch`; None if there are no rows."""
     given, intake = cython.declare(pointer[PyObject][MOST_ARGUMENTS]), accumulator.checked_intake()

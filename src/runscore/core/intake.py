@@ -52,7 +52,7 @@ from cython.cimports.runscore.stores.state import State, new_state
 from cython.cimports.runscore.support.memory import address, new_buffer
 
 from runscore.inputs import keys, times
-from runscore.inputs.alignment import require_aligned
+from runscore.inputs.alignment import outputs_in, require_aligned, require_outputs_in_place
 from runscore.inputs.models import by_model
 from runscore.inputs.numbers import as_numbers
 from runscore.inputs.vectors import as_vectors
@@ -291,6 +291,14 @@ class Intake:
             arrays.append(array)
         if labelled > 1:
             _require_aligned(self.named(given))
+        if (
+            labelled
+            and self.per_output
+            and (found := outputs_in(cython.cast(object, given[VALUES])))
+        ):
+            known = state.columns if state.store.layout.outputs else None
+            require_outputs_in_place(found, self.schema.output_names or known or ())
+            state.columns = known or found
         shape = cython.declare(Py_ssize_t[2], [-1, -1])
         held = []
         is_one_row: bint = False

@@ -41,6 +41,16 @@ class Spec(NamedTuple):
     def having(self, **changes: Any) -> Spec:
         return Spec(self.kind, tuple((dict(self.settings) | changes).items()))
 
+    def named_like(self, other: Spec) -> Spec:
+        """With the other's names for the models, outputs and parts of keys that have none here."""
+        theirs, changes = dict(other.settings), {}
+        for name, own in self.settings:
+            if isinstance(own, Spec):
+                changes[name] = own.named_like(theirs[name])
+            elif own is None and name in ("names", "models"):
+                changes[name] = theirs[name]
+        return self.having(**changes)
+
     def blank(self) -> Any:
         """An empty accumulator."""
         return self.kind.blank(self)

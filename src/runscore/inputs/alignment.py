@@ -3,7 +3,7 @@
 Labels are found by the attributes that carry them, so no library is imported.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -31,6 +31,29 @@ def require_aligned(**inputs: Any) -> None:
             if problem:
                 raise ValueError(f"{other} and {name} have {problem}")
         seen[name] = labels
+
+
+def is_misplaced(own: Sequence[Hashable], theirs: Sequence[Hashable]) -> bool:
+    """Two lists may have names of their own, but a name that they share must keep its place."""
+    if own == theirs or len(own) != len(theirs):
+        return False
+    shared = set(own) & set(theirs)
+    return any(x != y and (x in shared or y in shared) for x, y in zip(own, theirs, strict=True))
+
+
+def outputs_in(y_true: Any) -> list[str]:
+    """The names of a table's columns, or of the items of one labelled row."""
+    labels = _labels_of(y_true) or _Labels()
+    is_row = len(labels.indexes) == 1 and labels.columns is None and labels.indexes[0] is not None
+    return list(map(str, labels.indexes[0] if is_row else _column_names(labels)))
+
+
+def require_outputs_in_place(columns: Sequence[str], outputs: Sequence[str]) -> None:
+    if is_misplaced(columns, outputs):
+        raise ValueError(
+            f"y_true has the columns {list(columns)!r:.200}, but the outputs are "
+            f"{list(outputs)!r:.200}: put the columns in that order"
+        )
 
 
 def unit_of(value: Any) -> object:
@@ -100,14 +123,8 @@ def _axes_differ(a: _Labels, b: _Labels) -> str | None:
 
 
 def _columns_differ(a: _Labels, b: _Labels) -> str | None:
-    """Predictions may have names of their own, but a shared name must keep its place."""
-    own, theirs = _column_names(a), _column_names(b)
-    if own == theirs or len(own) != len(theirs):
-        return None
-    shared = set(own) & set(theirs)
-    if any(x != y and (x in shared or y in shared) for x, y in zip(own, theirs, strict=True)):
-        return "the same columns in different orders"
-    return None
+    differ = is_misplaced(_column_names(a), _column_names(b))
+    return "the same columns in different orders" if differ else None
 
 
 def _column_names(labels: _Labels) -> list[Hashable]:

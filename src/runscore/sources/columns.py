@@ -10,6 +10,7 @@ from unicodedata import normalize
 
 from runscore.core.blueprint import Blueprint
 from runscore.core.schema import Schema, Value
+from runscore.inputs.alignment import is_misplaced, require_outputs_in_place
 
 MOST_LISTED = 50
 MODEL = "{model}"
@@ -141,6 +142,11 @@ def _for_each_model(blueprint: Blueprint, role: str, given: Any, models: list[st
     spelled = list(map(str, names))
     if sorted(spelled) == sorted(models) and len(set(models)) == count:
         return [names[spelled.index(model)] for model in models]
+    if is_misplaced(spelled, models):
+        raise ValueError(
+            f"{role} is {listed(spelled)}, but the models are {listed(models)}: "
+            "list the columns in the models' order, or give a dict by model"
+        )
     return list(names)
 
 
@@ -155,6 +161,7 @@ def _flattened(value: Value, given: Any) -> tuple[Any, ...]:
 def _require_outputs(blueprint: Blueprint, roles: dict[str, tuple[Any, ...]]) -> None:
     """One column of a row's input may serve all the outputs."""
     outputs = len(roles["y_true"])
+    require_outputs_in_place(list(map(str, roles["y_true"])), blueprint.schema.output_names)
     counts = {
         len(roles[value.name])
         for value in blueprint.schema.values

@@ -112,6 +112,10 @@ def _match_names(groups: GroupBy, key: tuple[Any, ...]) -> tuple[GroupBy, tuple[
     if groups.names is None and len(names) > 1:
         with suppress(ValueError):  # a column such as "count" cannot name a key
             groups = type(groups)(
-                groups.metric, names, groups.max_groups, on_invalid=groups.on_invalid
+                groups.metric,
+                names,
+                groups.max_groups,
+                forget_after=groups.forget_after,
+                on_invalid=groups.on_invalid,
             )
     return groups, key

@@ -23,6 +23,7 @@ cdef class State:
     cdef Store store_for(self, Kernel kernel)
     cdef int require_room(self, Store store) except -1
     cdef Py_ssize_t add_row(self, object key, Parcel* row) except -1
+    cdef list columns  # of the first table of several outputs, against which later ones are checked
     cdef bint is_one_cell(self) noexcept
     cdef Parcels digest(self, Batch batch)
     cpdef void commit(self, Parcels parcels) except *

@@ -67,6 +67,7 @@ class State:
         full_size: int
         full_limit: float
         horizon: int
+        columns: list[str] | None
         patience: int
         next_sweep: int
 
@@ -239,6 +240,7 @@ class State:
             self.forget_idle()
         self.orders = self.orders if orders is None else orders
         self.skipped += other.skipped if only < 0 else 0
+        self.columns = self.columns or other.columns
         self.unpredicted += other.unpredicted if only < 0 else 0
         if saves:
             self.saves = self.saves or set()

@@ -82,11 +82,10 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
                 f"cannot merge {other.blueprint.spec} into {self._spec}: "
                 f"names is {self.names!r} in one and {other.names!r} in the other"
             )
-        if (
-            not other.names
-            and fit_keys(keys := list(other), self.blueprint.schema.key_names) != keys
-        ):
-            raise ValueError(f"cannot merge keys that are tuples of one part into {self._spec}")
+        named, unnamed = (self, other) if self.names else (other, self)
+        keys = list(unnamed) if named.names and not unnamed.names else []
+        if fit_keys(keys, named.blueprint.schema.key_names) != keys:
+            raise ValueError(f"cannot merge tuples of one part with {named.blueprint.spec}")
 
     def _slot(self, key: Any) -> int | None:
         key = as_key(key)
