@@ -13,10 +13,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import pytz
-from runscore.monitoring.service.decoding import Naming
-from runscore.monitoring.service.inbox import Inbox
 
 import runscore as rs
+from runscore.monitoring.service.decoding import Naming
+from runscore.monitoring.service.inbox import Inbox
 
 PARIS = ZoneInfo("Europe/Paris")
 # Thursdays, so that NumPy's weeks can hold them.
