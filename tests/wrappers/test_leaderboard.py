@@ -129,6 +129,32 @@ def test_rules_name_models():
     assert not rs.check(duel, ["mae.new<2", "mae.b<2", "mae.new.gap.high<0", "mae.new.winner==1"])
 
 
+@pytest.mark.parametrize("verdict", ["contender==1", "contender==0", "winner==0", "winner==1"])
+def test_a_rule_on_a_missing_verdict_fails(verdict):
+    duel = rs.Compare(rs.MAE(), models=MODELS[:2])
+    duel.update(Y[:2], *TABLE[:2, :2].T)
+    for each in duel, filled(rows=2), filled(rows=2, baseline="ets"):
+        for model in MODELS[:2]:
+            (failure,) = rs.check(each, f"mae.{model}.{verdict}")
+            assert "is undefined" in str(failure)
+
+
+def test_each_output_has_a_verdict_or_says_that_it_has_none():
+    y = np.c_[Y, Y][:100]
+    outputs = rs.PerOutput(rs.MAE())
+    duel, board = rs.Compare(outputs), rs.Leaderboard(outputs, ["a", "b"])
+    for rows in 3, 100:
+        a, b = y[:rows] + 1, y[:rows] + 2
+        for found in duel(y[:rows], a, b), board(y[:rows], {"a": a, "b": b}):
+            assert ("no verdict" in repr(found)) == (rows == 3)
+    y[3:, 1] = np.nan
+    duel = rs.Compare(outputs, on_invalid="skip")
+    duel.update(y, a, b)
+    assert "where bounds are NaN, no verdict" in repr(duel.result())
+    assert not rs.check(duel, "mae.a.contender.0==1")
+    assert rs.check(duel, "mae.a.contender.1==1")
+
+
 def test_prometheus_labels_models():
     registry, duel = CollectorRegistry(), rs.Compare(rs.MAE(), models=["old", "new"])
     duel.update(0, 1, 2)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 NO_VERDICT = "no verdict: too few rows or blocks"
 
@@ -49,6 +50,7 @@ def _shown(result: Any, gaps: list[Estimate]) -> str:
     fields = ", ".join(
         f"{name}={value!r}" for name, value in zip(result._fields, result, strict=True)
     )
-    is_open = any(isinstance(gap.low, float) and math.isnan(gap.low) for gap in gaps)
-    note = f" ({NO_VERDICT}, or a metric without bounds)" if is_open else ""
+    is_open = np.isnan(np.array([gap.low for gap in gaps], float)).any(axis=0)
+    where = "" if is_open.all() else "where bounds are NaN, "
+    note = f" ({where}{NO_VERDICT}, or a metric without bounds)" if is_open.any() else ""
     return f"{type(result).__name__}({fields}){note}"

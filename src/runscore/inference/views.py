@@ -82,6 +82,10 @@ class IntervalView(View):
         standings = self.referee.standings(records)
         return {name: self._result(standings[:, i]) for i, name in enumerate(self.members)}
 
+    def rule_columns(self, name: str, results: Any) -> Iterator[Column]:
+        """Columns that rules name besides `columns`, or in their place."""
+        return iter(())
+
     def has_bounds(self, member: Member) -> bool:
         """The jackknife needs a smooth function of means, or a quantile as it stands."""
         if member.formula.op == "quantile":
@@ -126,8 +130,8 @@ class ComparisonView(IntervalView):
         lead = self._field(standings, "contends", 1) - self._field(standings, "contends", 0)
         return Comparison(a, b, self._gap(standings, 0), _VERDICTS[lead.astype(np.intp)])
 
-    def aliases(self, name: str, results: Any) -> Iterator[Column]:
-        """Further columns for rules, by the models' names. Each model's gap is to the other."""
+    def rule_columns(self, name: str, results: Any) -> Iterator[Column]:
+        """By the models' names. Each model's gap is to the other."""
         value, low, high = results.difference
         gaps = Estimate(value, low, high), Estimate(-value, -high, -low)
         # The columns `a` and `b` are sides, so names that would cross them are left out.
@@ -136,8 +140,8 @@ class ComparisonView(IntervalView):
         for model, side, other, gap in zip(models, "ab", "ba", gaps, strict=True):
             yield from flatten(f"{name}.{model}", getattr(results, side))
             yield from flatten(f"{name}.{model}.gap", gap)
-            yield from flatten(f"{name}.{model}.contender", results.better != other)
-            yield from flatten(f"{name}.{model}.winner", results.better == side)
+            verdicts = results.better != other, results.better == side
+            yield from _verdict_columns(f"{name}.{model}", *verdicts, np.isnan(low))
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +194,12 @@ class RankingView(IntervalView):
             yield from self._columns_of(f"{name}.{model}", self.members[name], results, model)
             yield from flatten(f"{name}.{model}.winner", results.winner == model)
 
+    def rule_columns(self, name: str, results: Any) -> Iterator[Column]:
+        is_open = np.isnan([gap.low for gap in results.gaps.values()]).any(axis=0)
+        for model in self.models:
+            verdicts = self.contends(model, results), results.winner == model
+            yield from _verdict_columns(f"{name}.{model}", *verdicts, is_open)
+
     def by_model(self, results: dict[str, Any]) -> dict[str, NDArray[Any]]:
         """The columns of a table with a row for each model of each result, the best first."""
         order = self.best_first(results)
@@ -217,3 +227,10 @@ class RankingView(IntervalView):
     def contends(self, model: str, results: Any) -> NDArray[np.bool_]:
         found = [model in names for names in results.contenders.ravel()]
         return np.array(found, bool).reshape(results.contenders.shape)
+
+
+def _verdict_columns(name: str, contends: Any, wins: Any, is_open: Any) -> Iterator[Column]:
+    """Where bounds are missing, a model that has neither won nor lost has no verdict: NaN."""
+    is_missing = is_open & contends & ~wins
+    yield from flatten(f"{name}.contender", np.where(is_missing, np.nan, contends))
+    yield from flatten(f"{name}.winner", np.where(is_missing, np.nan, wins))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from runscore.core.accumulator import Accumulator
 from runscore.core.blueprint import Blueprint
 from runscore.core.snapshot import Snapshot
-from runscore.inference.views import ComparisonView
+from runscore.inference.views import IntervalView
 from runscore.wrappers.groups import GroupBy
 from runscore.wrappers.means import Means, snapshot_of
 from runscore.wrappers.timeline import Timeline
@@ -73,9 +73,12 @@ def _numbers(blueprint: Blueprint, results: dict[str, Any]) -> dict[str, NDArray
     view = blueprint.view
     results = {name: result for name, result in results.items() if name != "count"}
     columns = dict(column for each in results.items() for column in view.columns(*each))
-    if isinstance(view, ComparisonView):
-        for name, values in (column for each in results.items() for column in view.aliases(*each)):
-            columns.setdefault(name, values)
+    if isinstance(view, IntervalView):
+        for name, values in (
+            found for each in results.items() for found in view.rule_columns(*each)
+        ):
+            if name not in columns or columns[name].dtype == bool:
+                columns[name] = values
     columns |= {blueprint.schema.titled(name): values for name, values in columns.items()}
     return {
         name: values.astype(np.int64) if values.dtype == bool else values
