@@ -43,6 +43,15 @@ class Member(NamedTuple):
         return np.abs(values - (np.nan if best is None or np.isinf(best) else best))
 
 
+class Units(NamedTuple):
+    """The groups of a mean. `blocks` has the records of their named blocks, each with its owner."""
+
+    totals: Readings
+    weights: Readings
+    blocks: Readings
+    owners: NDArray[np.intp]
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """One number for each metric. Wrappers derive views with more to them."""
@@ -80,9 +89,9 @@ class View:
         """By reading, lane and member, from readings that have no records of blocks."""
         return self.combine(self.by_lane(totals))
 
-    def mean_of(self, values: Readings, weights: Readings) -> dict[str, Any]:
-        """`results` with one reading: the mean of the `values` of some independent units."""
-        return self._by_name(weighted_mean(values, weights)[None])
+    def mean_of(self, units: Units) -> dict[str, Any]:
+        """`results` with one reading: the mean of the units' values."""
+        return self._by_name(weighted_mean(self.values(units.totals), units.weights)[None])
 
     def _by_name(self, values: Readings) -> dict[str, Any]:
         return {name: self.shape(values[:, :, i]) for i, name in enumerate(self.members)}

@@ -22,7 +22,7 @@ cdef class Jackknife:
     cdef double risk, rows, last_freedom, last_critical
     cdef bint any_looks
     cdef Py_ssize_t records, blocks, way_count
-    cdef Way ways[MOST_WAYS]
+    cdef Way ways[MOST_WAYS + 1]     # a mean over groups has those as one more
     cdef double* shares
     cdef double* parts
     cdef Py_ssize_t* used

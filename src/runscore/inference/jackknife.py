@@ -51,8 +51,8 @@ class Jackknife:
         self.rows, self.last_freedom = 0.0, NAN
         record: Py_ssize_t = 1
         while record < self.records and reading[record * width] != NO_BLOCK:
-            mark, start, variance = reading[record * width], self.blocks, 0.0
-            while record < self.records and reading[record * width] == mark:
+            mark, start, variance = _way(reading[record * width]), self.blocks, 0.0
+            while record < self.records and _way(reading[record * width]) == mark:
                 own = reading + record * width + weight
                 if (size := reading[weight + 1] - own[1]) > 0:
                     share = self.shares[self.blocks] = 1 - own[0] / reading[weight]
@@ -74,8 +74,9 @@ class Jackknife:
             if not is_enough or (self.any_looks and reading[weight + 1] < FEWEST_IN_SERIES):
                 self.way_count = 0
                 return
-            self.ways[self.way_count] = Way(start, self.blocks, freedom, is_run)
-            self.way_count, self.rows = min(MOST_WAYS, self.way_count + 1), 1 / variance
+            way = min(self.way_count, MOST_WAYS)
+            self.ways[way] = Way(start, self.blocks, freedom, is_run)
+            self.way_count, self.rows = way + 1, 1 / variance
 
     def gather(self, column: p_double, width: Py_ssize_t, out: p_double) -> void:
         """Copy an estimate out of a reading: its value, and then that without each block."""
@@ -183,6 +184,12 @@ def _students_quantile() -> Any:
     from scipy.special.cython_special import stdtrit  # slow to import
 
     return stdtrit
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _way(mark: double) -> cython.int:
+    return cython.cast(cython.int, mark)
 
 
 @cython.cfunc

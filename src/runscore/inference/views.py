@@ -11,8 +11,9 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.core.view import Column, Member, Readings, View, flatten, weighted_mean
+from runscore.core.view import Column, Member, Readings, Units, View, flatten
 from runscore.expressions.language import Expression, count, weight
+from runscore.inference.means import records_of_mean
 from runscore.inference.referee import Referee
 from runscore.inference.results import Comparison, Estimate, Ranking
 from runscore.inputs.keys import BLOCKS
@@ -64,18 +65,8 @@ class IntervalView(View):
     def values(self, totals: Readings) -> Readings:
         return self.inner.combine(self.by_lane(totals)[..., :-2])
 
-    def mean_of(self, values: Readings, weights: Readings) -> dict[str, Any]:
-        """Each unit is a block of its own."""
-        units, lanes, members = values.shape
-        records = np.zeros((1, units + 1, 1 + lanes * len(self.formulas)))
-        records[0, :, 0] = 1  # the mark of blocks that have names, and so no neighbours
-        own, each, whole = self.by_lane(records)[0], weights[:, None, None], weights.sum()
-        own[0, :, :members] = mean = weighted_mean(values, weights)
-        with np.errstate(all="ignore"):
-            own[1:, :, :members] = mean + (mean - values) * (each / (whole - each))
-        own[0, :, -2], own[1:, :, -2] = whole, whole - each[:, 0]
-        own[0, :, -1], own[1:, :, -1] = units, units - 1
-        return self.results_of_records(records)
+    def mean_of(self, units: Units) -> dict[str, Any]:
+        return self.results_of_records(records_of_mean(self, units)[None])
 
     def results_of_records(self, records: Readings) -> dict[str, Any]:
         """For readings of any number of records, whose lanes start with the members' values."""

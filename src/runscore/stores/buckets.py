@@ -183,11 +183,9 @@ class AllBuckets(Buckets):
     def bucket_count(self) -> Py_ssize_t:
         return self.places.size
 
-    def read_all(
-        self, slots: Py_ssize_t, only_totals: bool = False
-    ) -> tuple[bytearray, bytes | None]:
+    def read_all(self, slots: Py_ssize_t, is_brief: bool = False) -> tuple[bytearray, bytes | None]:
         buckets = self.listing()
-        return self.inner.read_all(len(buckets) // cython.sizeof(Bucket), only_totals)[0], buckets
+        return self.inner.read_all(len(buckets) // cython.sizeof(Bucket), is_brief)[0], buckets
 
     def load(self, state: Any, slots: Py_ssize_t) -> None:
         fields = Fields(state, "lengths", "buckets", "inner")

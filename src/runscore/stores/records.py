@@ -1,11 +1,12 @@
 """The reading of a slot's blocks: a *record* of all the rows, then one without each block.
 
 A block's record has a mark in place of its count, which tells the way that it belongs to.
+The mark of a named block also has a fraction: the middle of its span of hashes, over 2^32.
 """
 
 import cython
 from cython import Py_ssize_t, bint, double, p_double, pointer
-from cython.cimports.libc.math import NAN, sqrt
+from cython.cimports.libc.math import NAN, ldexp, sqrt
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.runscore.kernels import cells, sketch
 from cython.cimports.runscore.kernels.definitions import (
@@ -59,8 +60,9 @@ class Recorder:
                     for lane in range(lanes):
                         lane += column // layout.result_count * lanes
                         self.move_quantile(table, own, lane, load, record + 1 + column)
-            for _ in range(own.length):
-                record[0] = way + 1 if ways else RUN
+            half = ldexp(0.5, min(own.shift, 31))
+            for i in range(own.length):
+                record[0] = way + 1 + (own.spans[i].position + half) / 2.0**32 if ways else RUN
                 record += width
         while record < out + (BLOCKS + 1) * width:
             record[0] = NO_BLOCK

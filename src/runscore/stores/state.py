@@ -260,10 +260,10 @@ class State:
             total += self.store.count(slot)
         return int(total)
 
-    def read_all(self, only_totals: bool = False) -> tuple[Store, list[Any] | None, Any]:
+    def read_all(self, is_brief: bool = False) -> tuple[Store, list[Any] | None, Any]:
         """The store, its keys, and its `read_all`, all of one moment."""
         store, groups = self.store, self.groups
-        readings = store.read_all(1 if groups is None else len(groups.keys), only_totals)
+        readings = store.read_all(1 if groups is None else len(groups.keys), is_brief)
         return store, None if groups is None else groups.keys[:], readings
 
     def read_latest(self) -> tuple[Store, list[Any] | None, Any]:

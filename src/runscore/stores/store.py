@@ -98,20 +98,22 @@ class Store:
         """Write `reading_width` numbers: the count, each formula's value, perhaps more."""
         raise NotImplementedError
 
-    def read_all(
-        self, slots: Py_ssize_t, only_totals: bool = False
-    ) -> tuple[bytearray, bytes | None]:
+    def read_all(self, slots: Py_ssize_t, is_brief: bool = False) -> tuple[bytearray, bytes | None]:
         """The readings of the first slots; a timeline gives its buckets', and who each one is.
 
-        `only_totals` leaves out the records of blocks, which the next reading then writes over.
+        `is_brief` keeps only each reading's total, followed by the records of its named blocks.
         """
-        step: Py_ssize_t = self.layout.reading_width if only_totals else self.reading_width
-        readings = bytearray(8 * (slots * step + self.reading_width - step))
-        out = cython.cast(p_double, address(readings))
+        readings = bytearray(8 * self.reading_width * (1 if is_brief else slots))
+        out, brief = cython.cast(p_double, address(readings)), bytearray()
+        width: Py_ssize_t = self.layout.reading_width
         for slot in range(slots):
-            self.read(slot, out + slot * step)
-        del readings[8 * slots * step :]
-        return readings, None
+            self.read(slot, out if is_brief else out + slot * self.reading_width)
+            if is_brief:
+                end = width
+                while end < self.reading_width and out[end] > 0:  # the mark of a named block
+                    end += width
+                brief += cython.cast(cython.p_char, out)[: 8 * end]
+        return brief if is_brief else readings, None
 
     def dump(self, slots: list[int]) -> dict[str, Any]:
         """The state of some slots as named arrays. No other thread may hold the store."""

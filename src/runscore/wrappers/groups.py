@@ -136,7 +136,8 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
     def mean(self, weights: Mapping[Any, float] | None = None) -> Result_co:
         """The mean of the groups' results, with equal weights or one for each key.
 
-        Groups without rows are left out. Bounds and rankings take the groups as independent.
+        Groups without rows are left out. Bounds and rankings take the groups as independent,
+        but for the rows that share a name in `block=`.
 
         >>> from runscore import MAE
         >>> by_key = GroupBy(MAE())

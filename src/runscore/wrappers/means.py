@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from runscore.core.blueprint import Blueprint
 from runscore.core.engine import state_of
 from runscore.core.snapshot import Snapshot
+from runscore.core.view import Readings, Units
 from runscore.inputs.keys import as_key
 from runscore.inputs.numbers import as_numbers
 from runscore.stores.buckets import BUCKET
@@ -60,12 +61,14 @@ class Means:
     def snapshot(self) -> Snapshot:
         """A row for each remaining key, or for each of its buckets."""
         view = self.groups.blueprint.view
-        store, keys, (data, buckets) = state_of(self.groups).read_all(only_totals=True)
-        readings = np.frombuffer(data).reshape(-1, store.scratch.kernel.reading_width)
+        store, keys, (data, buckets) = state_of(self.groups).read_all(is_brief=True)
+        records = np.frombuffer(data).reshape(-1, store.scratch.kernel.reading_width)
+        firsts = np.flatnonzero(records[:, 0] % 1 == 0)  # a block's mark is never a whole number
+        lengths = np.diff(firsts, append=len(records)) - 1
         listed = None if buckets is None else np.frombuffer(buckets, BUCKET)
         slots = np.arange(len(keys)) if listed is None else listed["slot"]
         weights = self._weights_of(keys)[slots]
-        counts, values = readings[:, 0].astype(np.int64) * (weights > 0), view.values(readings)
+        counts = records[firsts, 0].astype(np.int64) * (weights > 0)
         remaining, places = self._remaining(keys)
         starts = np.zeros_like(slots) if listed is None else listed["label"]
         if remaining is None and listed is None:
@@ -74,7 +77,10 @@ class Means:
             parts = defaultdict(list)
             for row in np.lexsort([starts, places[slots]]).tolist():
                 parts[places[slots[row]], starts[row]] += [row] if counts[row] else []
-        means = [view.mean_of(values[rows], weights[rows]) for rows in parts.values()]
+        means = [
+            view.mean_of(_units(records, firsts[rows], lengths[rows], weights[rows]))
+            for rows in parts.values()
+        ]
         groups, labels = np.array(list(parts), np.int64).reshape(-1, 2).T
         return Snapshot(
             self.blueprint,
@@ -110,6 +116,15 @@ class Means:
             raise ValueError("each of the weights must be one finite number, and not negative")
         # Scaled, with no rounding, so that no sum overflows.
         return np.asarray(np.ldexp(weights, -np.frexp(weights.max(initial=0))[1]))
+
+
+def _units(
+    records: Readings, firsts: NDArray[np.intp], lengths: NDArray[np.intp], weights: Readings
+) -> Units:
+    """The groups whose totals are at `firsts`, each followed by so many records of blocks."""
+    owners = np.arange(len(firsts)).repeat(lengths)
+    blocks = np.arange(len(owners)) + (firsts + 1 + lengths - lengths.cumsum())[owners]
+    return Units(records[firsts], weights, records[blocks], owners)
 
 
 def _stacked(parts: list[Any]) -> Any:
