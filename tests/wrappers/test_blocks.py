@@ -133,3 +133,33 @@ def test_a_quantiles_bounds_allow_for_the_sketch():
     errors = np.random.default_rng(0).uniform(size=1_000_000)
     _, low, high = rs.WithInterval(rs.ErrorQuantile(0.6, accuracy=0.1))(errors, 0 * errors)
     assert 0.5 < low < 0.6 < high < 0.7
+
+
+def bursty_total(errors, share, **named):
+    """Some of the rows come within 8 hours, after the others came over 90 days."""
+    burst = int(share * len(errors))
+    days = np.r_[np.linspace(0, 90, len(errors) - burst), 91 + np.linspace(0, 1 / 3, burst)]
+    timeline = rs.Timeline(rs.WithInterval(rs.MBE()), "year")
+    timeline.update(0 * errors, errors, t=1.7e9 + 86_400 * days, **named)
+    return timeline.total().result()
+
+
+def test_a_burst_is_not_taken_for_a_long_tail():
+    runs = np.random.default_rng(0).normal(size=(200, 2000))
+    _, low, high = np.transpose([bursty_total(errors, 0.5) for errors in runs])
+    assert np.quantile(high - low, 0.9) < 2 * (2 * 1.96 / np.sqrt(2000))
+    assert np.mean((low < 0) & (high > 0)) > 0.93
+
+
+def test_a_burst_may_share_a_shock():
+    rng, day = np.random.default_rng(0), np.minimum(np.arange(2000) * 90 // 1000, 90)
+    runs = rng.normal(size=(200, 2000)) + rng.normal(0, 0.5, (200, 91))[:, day]
+    _, low, high = np.transpose([bursty_total(errors, 0.5) for errors in runs])
+    assert np.mean((low < 0) & (high > 0)) > 0.9
+
+
+def test_names_give_bounds_to_a_burst_of_nearly_all_rows():
+    ids = np.arange(ROWS)
+    assert np.isnan(bursty_total(P, 0.8).low)
+    plain = rs.WithInterval(rs.MBE())(0 * P, P, block=ids)
+    assert bursty_total(P, 0.8, block=ids) == pytest.approx(plain)

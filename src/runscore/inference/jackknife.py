@@ -18,6 +18,7 @@ FEWEST_NAMES = cython.declare(Py_ssize_t, 3)
 FEWEST_IN_SERIES = cython.declare(Py_ssize_t, 32)  # to tell correlation, or for any looks
 LEAST_FREEDOM = cython.declare(double, 1.25)
 MOST_CORRELATION = cython.declare(double, 0.9)
+BURST = cython.declare(double, 8)  # a run with so many times the mean weight of the runs
 TUNED_ROWS = cython.declare(double, 100)  # bounds for any looks are best at ten times as many
 _ROUNDING = cython.declare(double, ROUNDING)
 
@@ -106,11 +107,14 @@ class Jackknife:
         variance, doubt, all_squares, cubes = 0.0, 0.0, 0.0, 0.0
         for way in range(self.way_count):
             own, squares, products, before = 0.0, 0.0, 0.0, 0.0
+            burst = BURST / self.blocks if self.ways[way].is_ordered else 1.0
             for i in range(self.ways[way].start, self.ways[way].stop):
                 part = parts[i] * (1 / unit)
                 square = part * part
                 own, squares = own + square / (1 - shares[i]), squares + square
-                cubes, products, before = cubes + square * part, products + part * before, part
+                products, before = products + part * before, part
+                # A burst's part is large for its size alone, which is no sign of a long tail.
+                cubes += 0.0 if shares[i] > burst else square * part
             freedom = self.ways[way].freedom
             is_series: bint = self.blocks >= FEWEST_IN_SERIES and 3 * freedom >= FEWEST_IN_SERIES
             if self.ways[way].is_ordered and is_series:
