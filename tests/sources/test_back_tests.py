@@ -184,3 +184,10 @@ def test_bad_vectors(tmp_path):
     for lists in [1, 2], ["a", "b"], [[1, 2], "b"], [["a", "b"]]:
         with pytest.raises((TypeError, ValueError), match="column 'quantiles'"):
             score(lists)
+
+
+def test_an_infinite_value_in_the_history_is_refused():
+    history = pd.DataFrame({"y_true": [1, 2, np.inf, 4]})
+    forecasts = pd.DataFrame({"y_true": [1.0], "y_pred": [2.0]})
+    with pytest.raises(ValueError, match="'y_true' is inf, but the history's values must be"):
+        rs.score(forecasts, rs.MASE(), history=history)

@@ -74,7 +74,7 @@ def _gather(pieces: Iterable[Piece], job: Job, places: dict[Hashable, int]) -> _
         if piece.flaws:  # even if invalid rows are skipped, since all that follow would shift
             raise ValueError(piece.cite_flaw(min(piece.flaws)))
         series.append(find_series(job.columns_of("series", piece), len(piece.numbers), place_of))
-        targets.append(job.columns_of("y_true", piece))
+        targets.append(_targets_of(piece, job))
         times += [_order_of(name, piece, job) for name in job.columns.of("t")]
     if not series:
         raise ValueError("the history has no rows")
@@ -86,6 +86,16 @@ def _gather(pieces: Iterable[Piece], job: Job, places: dict[Hashable, int]) -> _
         order.view(np.int64) if order is not None and order.dtype.kind == "M" else order,
         [np.concatenate(parts) for parts in zip(*targets, strict=True)],
     )
+
+
+def _targets_of(piece: Piece, job: Job) -> tuple[Any, ...]:
+    """A missing value is a gap, but an infinite one is a fault."""
+    targets = job.columns_of("y_true", piece)
+    for name, column in zip(job.columns.roles["y_true"], targets, strict=True):
+        if (is_infinite := np.isinf(column)).any():
+            cited = piece.cite(int(is_infinite.argmax()), [name])
+            raise ValueError(f"{cited}, but the history's values must be finite or missing")
+    return targets
 
 
 def _order_of(name: Any, piece: Piece, job: Job) -> NDArray[Any]:
