@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -91,9 +92,9 @@ class Collector:
     def collect(self) -> Iterator[Metric]:
         source: Any = self.source
         accumulator, monitor_counts = frozen(source)
-        yield from self.families(accumulator)
+        yield from self.families(accumulator, _clock_of(source))
         for name, collector in self._views.items():
-            yield from collector.families(source.snapshot(name))
+            yield from collector.families(source.snapshot(name), _clock_of(source))
         for name, count in monitor_counts.items():
             family = self._gauge if name == "pending" else self._counter
             yield family(f"monitor_{name}", _MONITOR_HELP[name], count)
@@ -104,12 +105,12 @@ class Collector:
             yield self._alert_states(alerts)
             yield self._firing(alerts)
 
-    def families(self, accumulator: Any) -> Iterator[Metric]:
-        """The series of a copy of the source, or of its first view."""
+    def families(self, accumulator: Any, until: float) -> Iterator[Metric]:
+        """The series of a copy of the source, or of its first view, without later buckets."""
         if accumulator.blueprint.schema.grouped:
-            yield from self._groups(accumulator)
+            yield from self._groups(accumulator, until)
         else:
-            yield from self._results(Snapshot.of(accumulator), [{}])
+            yield from self._results(Snapshot.of(accumulator), [{}], until)
         yield self._counter("skipped_rows", "Invalid rows skipped.", accumulator.skipped)
         if hasattr(accumulator, "late"):
             yield self._counter("late_rows", "Rows older than the window.", accumulator.late)
@@ -139,17 +140,17 @@ class Collector:
                 family.add_sample(family.name, {"rule": rule, "state": state}, tally[rule, state])
         return family
 
-    def _groups(self, groups: Any) -> Iterator[Metric]:
+    def _groups(self, groups: Any, until: float) -> Iterator[Metric]:
         keys = list(groups)
         if len(keys) > self.max_groups and not groups.blueprint.ordered:
-            keys = _live_first(Snapshot.of(groups))
+            keys = _live_first(Snapshot.of(groups), until)
         own, others = keys[: self.max_groups], max(0, len(keys) - self.max_groups)
         labels = [*self.labels(own), dict.fromkeys(self._label_names, REMAINDER)]
         yield self._gauge("groups", "Groups seen.", len(keys))
         yield self._gauge("other_groups", f"Groups past the cap, shown as {REMAINDER}.", others)
         if groups.blueprint.ordered:  # they cannot merge, so the remainder has only its rows
             snapshot = Snapshot.of(groups)
-            rows, *metrics = self._results(snapshot, labels[:-1])
+            rows, *metrics = self._results(snapshot, labels[:-1], until)
             if others:
                 rows.add_sample(
                     rows.name, labels[-1], int(snapshot.counts[snapshot.groups >= len(own)].sum())
@@ -160,8 +161,8 @@ class Collector:
             places = {key: place for place, key in enumerate(own)}
             groups = groups.rollup(lambda key: places.get(key, len(own)))
             labels = [labels[place] for place in groups]
-        yield from self._results(Snapshot.of(groups), labels)
-        yield from self._results(Snapshot.of(groups.total()), [{}], "overall_")
+        yield from self._results(Snapshot.of(groups), labels, until)
+        yield from self._results(Snapshot.of(groups.total()), [{}], until, "overall_")
 
     def labels(self, keys: list[Any]) -> Iterator[Labels]:
         """Keys that read alike, as 1 and "1" do, are numbered: Prometheus would drop a repeat."""
@@ -176,12 +177,10 @@ class Collector:
             yield dict(zip(self._label_names, values, strict=True))
 
     def _results(
-        self, snapshot: Snapshot, labels: list[Labels], prefix: str = ""
+        self, snapshot: Snapshot, labels: list[Labels], until: float, prefix: str = ""
     ) -> Iterable[Metric]:
         """A gauge for each measure, with a sample for each group that has labels."""
-        shown = snapshot.groups < len(labels)
-        if snapshot.starts is not None and len(snapshot.starts):
-            shown &= snapshot.starts == snapshot.starts.max()
+        shown = (snapshot.groups < len(labels)) & _is_current(snapshot, until)
         row_labels = [labels[group] for group in snapshot.groups[shown]]
         families: dict[tuple[str, ...], Metric] = {}
         for words, about, more, values in _measures(snapshot, self._names_models):
@@ -202,11 +201,21 @@ class Collector:
         return _core.CounterMetricFamily(self._name(name), about, value)  # type: ignore[no-any-return]
 
 
-def _live_first(snapshot: Snapshot) -> list[Any]:
+def _clock_of(source: Any) -> float:
+    """In microseconds. A monitor whose clock has gone back may have buckets beyond it."""
+    now = getattr(source, "now", None)
+    return math.inf if now is None else round(now * 10**6)
+
+
+def _is_current(snapshot: Snapshot, until: float) -> Any:
+    """Of a timeline's rows, only those of the newest bucket that has begun are."""
+    starts = snapshot.starts
+    return True if starts is None else starts == starts[starts <= until].max(initial=-(2**62))
+
+
+def _live_first(snapshot: Snapshot, until: float) -> list[Any]:
     """The keys. Those with rows in the window, or in a timeline's newest bucket, come first."""
-    is_live = snapshot.counts > 0
-    if snapshot.starts is not None:
-        is_live &= snapshot.starts == snapshot.starts.max(initial=-(2**62))
+    is_live = (snapshot.counts > 0) & _is_current(snapshot, until)
     live, keys = set(snapshot.groups[is_live].tolist()), snapshot.keys or []
     return [keys[slot] for slot in sorted(range(len(keys)), key=lambda slot: slot not in live)]
 

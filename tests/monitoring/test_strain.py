@@ -190,3 +190,70 @@ def test_a_timeline_has_a_retention():
     kept = monitor.snapshot().to_columns()["mae"].tolist()
     assert kept == list(range(200 - len(kept), 200))
     assert (25 <= len(kept) <= 27, len(monitor.snapshot())) == (True, 3)
+
+
+@pytest.mark.parametrize("before", [0, 1, 2, 5, 9])
+@pytest.mark.parametrize("log", [rs.Monitor.log_prediction, rs.Monitor.log_label])
+def test_a_row_a_year_ahead_near_the_start_is_one_invalid_row(before, log):
+    monitor = replay()
+    stream(monitor, range(before))
+    log(monitor, "wrong", 0.0, START + YEAR)
+    monitor = rs.loads(rs.dumps(monitor))
+    stream(monitor, range(before, 100))
+    assert (monitor.stats, monitor.count) == ((201, 100, 0, 0, 0, 0, 1, 0), 100)
+
+
+def test_a_second_row_from_long_ago_costs_no_pair():
+    monitor = replay()
+    monitor.log_prediction("first", 0.0, START)
+    monitor.log_prediction("wrong", 0.0, START - YEAR)
+    monitor.log_label("first", 1.0, START)
+    stream(monitor, range(20))
+    assert (monitor.stats, monitor.count) == ((43, 21, 0, 1, 0, 0, 0, 0), 21)
+
+
+def test_a_yearly_stream_is_not_held_up():
+    monitor = replay()
+    for year in range(15):
+        stream(monitor, [year], START + (year - 15) * YEAR)
+        assert monitor.stats.matched == year + 1
+
+
+@pytest.mark.parametrize(("before", "wrong"), [(0, 1), (500, 6)])
+def test_a_bucket_in_the_future_hides_nothing_from_alerts_or_prometheus(before, wrong):
+    from runscore.prometheus import Collector
+
+    alert = rs.Alert("mae>8")
+    monitor = rs.Monitor(rs.Timeline(rs.MAE(), MINUTE), HOUR, clock="event", alerts=[alert])
+    stream(monitor, range(before))
+    stream(monitor, range(-wrong, 0), START + YEAR)
+    stream(monitor, range(before, 600))
+    monitor.log_prediction("bad", 0.0, START + 700)
+    monitor.log_label("bad", 49.0, START + 700)
+    monitor.check_alerts()
+    assert alert.states == {None: "firing"}
+    series = {each.name: each.samples for each in Collector(monitor).collect()}
+    assert [sample.value for sample in series["runscore_mae"]] == [49]
+
+
+def test_an_alert_on_a_count_clears_after_the_clock_has_gone_back():
+    alert = rs.Alert("expired>0")
+    for count, now in [(0, 0), (0, YEAR), (5, 1), (5, 20), (5, 40)]:
+        alert.evaluate_count(count, 10, now)
+    assert alert.states == {None: "ok"}
+
+
+@pytest.mark.parametrize("retention", [None, DAY])
+def test_a_leap_that_was_believed_deletes_no_history(retention):
+    monitor = rs.Monitor(rs.Timeline(rs.MAE(), MINUTE), HOUR, clock="event", retention=retention)
+    stream(monitor, range(500))
+    monitor = rs.loads(rs.dumps(monitor))
+    stream(monitor, range(-20, 0), START + YEAR)
+    stream(monitor, range(500, 1000))
+    assert monitor.count == monitor.stats.matched >= 1000
+
+
+def test_by_default_a_timeline_keeps_ten_thousand_buckets_with_rows():
+    monitor = rs.Monitor(rs.Timeline(rs.MAE(), SECOND), HOUR, clock="event")
+    stream(monitor, range(0, 24_000, 2))
+    assert 10_000 <= monitor.count <= 10_625

@@ -36,9 +36,9 @@ class Snapshot:
         return cls._from(accumulator, state_of(accumulator).read_all(), accumulator.blueprint.view)
 
     @classmethod
-    def latest(cls, accumulator: Any, view: View) -> Snapshot:
+    def latest(cls, accumulator: Any, view: View, until: int) -> Snapshot:
         """As `State.read_latest` reads it, and as this view shows it."""
-        return cls._from(accumulator, state_of(accumulator).read_latest(), view)
+        return cls._from(accumulator, state_of(accumulator).read_latest(until), view)
 
     @classmethod
     def _from(cls, accumulator: Any, read: Any, view: View) -> Snapshot:

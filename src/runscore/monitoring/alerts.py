@@ -18,6 +18,7 @@ from runscore.core.accumulator import Accumulator
 from runscore.core.settings import checked
 from runscore.monitoring.held import Stats
 from runscore.monitoring.looks import FarBound, latest_table
+from runscore.monitoring.periods import NEVER
 from runscore.rules.syntax import COMPARISONS, Rule, parse
 from runscore.rules.tables import Table, positions
 from runscore.rules.verdicts import Verdicts, describe, judge
@@ -113,10 +114,15 @@ class Alert:
         if not self.is_on_count:
             self._judge(Table(accumulator))
 
-    def evaluate(self, accumulator: Accumulator, now_seconds: float) -> list[Change]:
-        """Check each group, and pass each change to `on_change`, whose errors are only logged."""
+    def evaluate(
+        self, accumulator: Accumulator, now_seconds: float, *, until_ns: int = NEVER
+    ) -> list[Change]:
+        """Check each group, and pass each change to `on_change`, whose errors are only logged.
+
+        A timeline's buckets that start after `until_ns` are passed over.
+        """
         with self._lock:
-            table = latest_table(accumulator)
+            table = latest_table(accumulator, until_ns)
             keys, groups = table.snapshot.keys, table.snapshot.groups
             keys = [None] if keys is None else keys
             rows = np.full(len(keys), -1)
@@ -126,6 +132,8 @@ class Alert:
     def evaluate_count(self, count: int, span: float, now: float) -> list[Change]:
         """Check how much a count has risen in the last `span` seconds; or `pending` as it is."""
         with self._lock:
+            if self._past and self._past[-1][0] > now:  # the clock has gone back
+                self._past = deque((min(time, now), then) for time, then in self._past)
             past = self._past
             if not past:
                 past.append((now, 0))

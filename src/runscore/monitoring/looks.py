@@ -19,14 +19,17 @@ LOOKS = 2500
 _OPPOSITE = {"low": "high", "high": "low"}
 
 
-def latest_table(accumulator: Accumulator) -> Table:
-    """A row for each group, read without holding other threads up."""
+def latest_table(accumulator: Accumulator, until: int) -> Table:
+    """A row for each group, read without holding other threads up.
+
+    Of a timeline it is the newest bucket that has begun by `until`, in nanoseconds.
+    """
     view: Any = accumulator.blueprint.view
     schema = accumulator.blueprint.schema
     # Bounds for any number of looks hold while rows gather, but not as a window replaces them.
     if schema.has_blocks and (schema.timed or view.looks == "one"):
         view = replace(view, level=1 - (1 - view.level) / LOOKS, looks="one")
-    return Table(accumulator, snapshot=Snapshot.latest(accumulator, view))
+    return Table(accumulator, snapshot=Snapshot.latest(accumulator, view, until // 1000))
 
 
 class FarBound(Baseline):

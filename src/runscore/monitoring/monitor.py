@@ -23,13 +23,20 @@ from runscore.monitoring.joining.clocks import NO_TIME, Clock
 from runscore.monitoring.joining.form import Form
 from runscore.monitoring.joining.join import SIDES, Join
 from runscore.monitoring.joining.views import View
-from runscore.monitoring.periods import KEPT_BUCKETS, bucket_at, nanoseconds, window_of
+from runscore.monitoring.periods import (
+    AT_ONCE,
+    KEPT_BUCKETS,
+    NEVER,
+    bucket_at,
+    nanoseconds,
+    oldest_kept,
+    window_of,
+)
 from runscore.stores.buckets import NewestBuckets
 from runscore.stores.fields import StateError
 from runscore.wrappers.windows import LONGEST, SHORTEST
 from runscore.wrappers.wrapper import require_within
 
-NEVER, AT_ONCE = 2**63 - 1, -(2**63)
 LONGEST_PAUSE = 2.0  # seconds
 RETRY_THREAD = 10**9  # nanoseconds
 
@@ -54,8 +61,8 @@ class Monitor(Join):
     `max_pending` rows, or else about 4 GB, a fair sample of the ids is kept. A pair counts at the
     `time` of its label or of its prediction. The `clock` is the wall's, or for replays the latest
     `t`. `on_repeat` says which of two pending values is kept. A timeline keeps its buckets for
-    `retention`, or else the last 10,000. `alerts` are checked at each read and each
-    `check_every`; `on_match` gets each `Match`.
+    `retention`, or else the last 10,000 that have rows. `alerts` are checked at each read and
+    each `check_every`; `on_match` gets each `Match`.
 
     >>> from runscore import MAE
     >>> monitor = Monitor(MAE(), max_wait=timedelta(hours=2))
@@ -67,7 +74,7 @@ class Monitor(Join):
 
     __slots__ = (
         *("__weakref__", "_alerts", "_check_every", "_checking", "_names", "_next_check"),
-        *("_next_pruning", "_timer", "_windows", "settings"),
+        *("_next_pruning", "_retained_from", "_timer", "_windows", "settings"),
     )
 
     def __init__(
@@ -103,6 +110,7 @@ class Monitor(Join):
         clock = Clock(self.settings.clock == "wall", wait, patience)
         self._start([View(each, self.form) for each in accumulators], clock)
         self._next_tick = self._next_check = self._next_pruning = AT_ONCE
+        self._retained_from = NEVER
 
     def make_locks(self) -> None:
         """Also for the child of a fork, which has none of the threads that held the old ones."""
@@ -231,7 +239,7 @@ class Monitor(Join):
             span = self._windows[self._place_of(alert.view)] or nanoseconds(self.settings.max_wait)
             alert.evaluate_count(getattr(self.stats, alert.rule.name), span / 10**9, now)
         else:
-            alert.evaluate(accumulator, now)
+            alert.evaluate(accumulator, now, until_ns=self._clock.now)
 
     def _tick(self, after: bool) -> None:
         now, on_events = self._clock.now, self.settings.clock == "event"
@@ -259,14 +267,19 @@ class Monitor(Join):
         return [view for view in self._live.values() if view.blueprint.bucket_start]
 
     def _prune(self, now: int) -> None:
-        """Forget old buckets. That copies the others, so a sixteenth more may gather first."""
-        self._next_pruning = NEVER
+        """Forget old buckets. That copies the others, so a sixteenth more may gather first.
+
+        A retention counts back from when this was due, since the clock may just have leapt wrongly.
+        """
+        due, self._next_pruning = min(now, self._retained_from), NEVER
         for timeline in self._timelines():
             start, end = bucket_at(timeline, now)
             retention = self.settings.retention
             kept = nanoseconds(retention) if retention else KEPT_BUCKETS * (end - start)
-            state_of(timeline).forget_before(bucket_at(timeline, now - kept)[0] // 1000)
+            oldest = bucket_at(timeline, due - kept)[0] if retention else oldest_kept(timeline, now)
+            state_of(timeline).forget_before(oldest // 1000)
             self._next_pruning = min(self._next_pruning, max(end, now + kept // 16))
+        self._retained_from = self._next_pruning
 
     def _start_timer(self) -> None:
         """A thread checks the alerts, so that they notice silence and never delay a request."""
@@ -300,10 +313,6 @@ class Monitor(Join):
         if self.on_match is not None:
             with _logging_failure("on_match"):
                 self.on_match(Match(*pair))
-
-    def finish(self) -> None:
-        """Say that no rows follow, to settle those that wait for a leap to be confirmed."""
-        self._decide(len(self._ahead) > 1 and self._lead > 0)
 
     @contextmanager
     def as_of(self, time_ns: int) -> Iterator[None]:
@@ -352,6 +361,8 @@ class Monitor(Join):
             self._keep_pace(held)
             self._take_in(held.counts, sides)
         self._next_tick = self._next_pruning = AT_ONCE
+        if held.now != NO_TIME:
+            self._retained_from = min(self._retained_from, held.now)
         return self
 
     def _keep_pace(self, held: Held) -> None:

@@ -3,11 +3,16 @@
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
+
 from runscore.core.accumulator import Accumulator
+from runscore.core.engine import state_of
 from runscore.inputs.times import microseconds
+from runscore.stores.buckets import BUCKET
 
 KEPT_BUCKETS = 10_000
-"""Of a timeline, unless a retention is given."""
+"""Of a timeline's buckets that have rows, unless a retention is given."""
+NEVER, AT_ONCE = 2**63 - 1, -(2**63)
 
 
 def nanoseconds(duration: timedelta) -> int:
@@ -25,3 +30,10 @@ def bucket_at(timeline: Accumulator, time: int) -> tuple[int, int]:
     """The start and the end of a timeline's bucket."""
     start, end = timeline.blueprint.schema.grid.span(time // 1000)
     return 1000 * start, 1000 * end
+
+
+def oldest_kept(timeline: Accumulator, now: int) -> int:
+    """The start of the oldest among the last `KEPT_BUCKETS` buckets that have rows."""
+    labels = np.unique(np.frombuffer(state_of(timeline).store.listing(), BUCKET)["label"])
+    kept = labels[labels <= now // 1000][-KEPT_BUCKETS:]
+    return 1000 * int(kept[0]) if len(kept) else now

@@ -266,8 +266,8 @@ class State:
         readings = store.read_all(1 if groups is None else len(groups.keys), is_brief)
         return store, None if groups is None else groups.keys[:], readings
 
-    def read_latest(self) -> tuple[Store, list[Any] | None, Any]:
-        """As `read_all`, but a timeline gives only the newest bucket of each group.
+    def read_latest(self, until: int64_t) -> tuple[Store, list[Any] | None, Any]:
+        """As `read_all`, but a timeline gives only each group's newest bucket up to a label.
 
         Other threads run meanwhile, so each group is read at a moment of its own.
         """
@@ -279,8 +279,7 @@ class State:
         for slot in range(slots):
             if timeline is None:
                 store.read(slot, out + slot * store.reading_width)
-            elif timeline.owner(slot).had_rows:
-                label = timeline.owner(slot).newest
+            elif (label := _newest_label(timeline, slot, until)) != INT64_MIN:
                 timeline.inner.read(timeline.find(slot, label), out)
                 out += store.reading_width
                 buckets.append((label, slot, 0))
@@ -297,6 +296,20 @@ class State:
             self.groups.slot(key)
         store.load(stored, 1 if keys is None else len(keys))
         self.store = store
+
+
+@cython.cfunc
+def _newest_label(timeline: AllBuckets, slot: Py_ssize_t, until: int64_t) -> int64_t:
+    """Of a slot's buckets up to this label; INT64_MIN if there is none."""
+    owner = timeline.owner(slot)
+    if owner.had_rows and owner.newest <= until:
+        return owner.newest
+    newest: int64_t = INT64_MIN
+    link = owner.last
+    while link:
+        bucket = timeline.bucket(link - 1)
+        newest, link = bucket.label if newest < bucket.label <= until else newest, bucket.previous
+    return newest
 
 
 @cython.cfunc

@@ -13,8 +13,8 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, pointer
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
-from cython.cimports.runscore.monitoring.joining.clocks import Clock
+from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t, uint64_t
+from cython.cimports.runscore.monitoring.joining.clocks import Clock, gap
 from cython.cimports.runscore.monitoring.joining.halves import (
     Half,
     Reader,
@@ -49,6 +49,8 @@ _ID_TYPES = cython.declare(dict, dict.fromkeys(events.INTEGERS, int) | {UUID: st
 _STRETCH = cython.declare(Py_ssize_t, 1024)  # rows of a batch, whose bins fit the cache
 _YOUNG = cython.declare(int64_t, 20)  # rows, before which a stream has no habits to go by
 _MAJORITY = cython.declare(int64_t, 10)  # the lead in rows that settles whether a leap is real
+_YOUNG_MAJORITY = cython.declare(int64_t, 2)  # the lead that makes a young stream's leap real
+_FAR = cython.declare(uint64_t, 30 * 86_400 * 10**9)  # a step that even a young stream doubts
 _MOST_AHEAD = cython.declare(Py_ssize_t, 1000)
 
 
@@ -292,10 +294,12 @@ class Join:
         if moves_clock and not is_vetted:
             if (
                 self._clock.is_leap(half.time)
-                and self._counts.logged >= _YOUNG
+                and (self._counts.logged >= _YOUNG or self._is_far(self._clock.now, half.time))
                 and self._clock.now != _NO_TIME
             ):
                 return self._hold_back(half, id, key, y_true, guess)
+            if self._clock.support == 1 and self._is_far(half.time, self._clock.now):
+                self._doubt_first(half.time)
             if self._ahead:
                 self._vote(-1)
         ticks: bint = (half.time if moves_clock else self._clock.now) >= self._next_tick
@@ -320,6 +324,33 @@ class Join:
 
     @cython.final
     @cython.cfunc
+    @cython.exceptval(check=False)
+    def _is_far(self, start: int64_t, end: int64_t) -> bint:
+        return gap(start, end) > _FAR and self._clock.is_long(start, end)
+
+    @cython.final
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def _doubt_first(self, time: int64_t) -> cython.int:
+        """Hold a stream's first row back after all, since the second is far behind it."""
+        self._wait_turn()
+        ledger = self._ledger
+        if ledger.pending.rows != 1 or self._counts.logged - self._counts.invalid != 1:
+            return 0
+        slot = ledger.pending.first()
+        entry, y_true, guess = ledger.entry(slot), None, None
+        if entry.side == LABEL:
+            y_true = ledger.details[slot] or entry.value
+        else:
+            (guess,) = self._guesses_in(slot)
+        self._ahead, self._lead = [(ledger.ids[slot], entry.time, y_true, guess)], 1
+        ledger.drop(slot)
+        self._clock.now, self._clock.support = time, 0
+        self._rewind()
+        return 0
+
+    @cython.final
+    @cython.cfunc
     @cython.exceptval(-1, check=False)
     def _hold_back(
         self, half: pointer[Half], id: Any, key: Any, y_true: Any, guess: Guess | None
@@ -340,9 +371,14 @@ class Join:
     @cython.exceptval(-1, check=False)
     def _vote(self, vote: cython.int) -> cython.int:
         self._lead += vote
-        if not -_MAJORITY < self._lead < _MAJORITY or len(self._ahead) >= _MOST_AHEAD:
+        enough = _MAJORITY if self._counts.logged >= _YOUNG else _YOUNG_MAJORITY
+        if not -_MAJORITY < self._lead < enough or len(self._ahead) >= _MOST_AHEAD:
             self._decide(self._lead > 0)
         return 0
+
+    def finish(self) -> None:
+        """Say that no rows follow, to settle those that wait for a leap to be confirmed."""
+        self._decide(self._lead > 0 and (len(self._ahead) > 1 or self._counts.logged < _YOUNG))
 
     def _decide(self, is_real: bool) -> None:
         """Cross the gap to the rows held back; or take them without moving the clock, if near."""
