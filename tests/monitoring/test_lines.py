@@ -50,6 +50,7 @@ def test_any_cut_gives_the_same_rows_and_line_numbers(size):
         (b'{"y_true": 1, "y_pred": 1, "t": "20260302"}', 1, "may be a date"),
         (b'{"y_true": 1, "y_pred": 1, "t_ns": "x"}', 1, "int"),
         (b'{"y_true": 1, "y_pred": "1,5"}', 1, "y_pred"),
+        (b'{"y_true": 1, "y_pred": "x"}', 1, "y_pred is 'x', which is not a number"),
         (b'{"y_true": 1e999, "y_pred": 1}', 2, "y_true"),
         (b'{"y_true": "inf", "y_pred": 1}', 2, "must be finite"),
         (b'{"y_true": 1, "y_pred": 1, "t": "01/02/2026"}', 1, "not an ISO 8601 time"),

@@ -47,6 +47,15 @@ def inputs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -
     return columns
 
 
+def split_vectors(inputs: dict[str, list[str]], metric: Any) -> dict[str, Any]:
+    """The columns of a vector, such as quantiles, may be listed with commas."""
+    vectors = metric.blueprint.schema.widths
+    return {
+        name: ",".join(named).split(",") if name in vectors else named
+        for name, named in inputs.items()
+    }
+
+
 by = column("--by", multiple=True, help="Give a result for each value of this column. Repeatable.")
 metrics = click.option(
     "--metrics",

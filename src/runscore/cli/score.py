@@ -129,8 +129,7 @@ def score(
         raise click.UsageError(f"--column names {unknown[0]!r}, but these metrics use {others}")
     roles = {"y_true": y_true, "w": weight, "t": time, "key": by, "block": block}
     roles |= {"y_pred": y_pred} if "y_pred" in wanted or y_pred != ("y_pred",) else {}
-    for name in inputs.keys() & template.blueprint.schema.widths.keys():
-        inputs[name] = [column for listed in inputs[name] for column in listed.split(",")]
+    inputs = options.split_vectors(inputs, template)
     delivery.rehearse(template)
 
     paths, past, truth = (list_files(each) if each else None for each in (files, history, labels))

@@ -55,7 +55,8 @@ def _choice(name: str, *values: str, help: str) -> Callable[[Any], Any]:
     metavar="INPUT=COL",
     multiple=True,
     callback=options.inputs,
-    help="The field of a further input, such as price=unit_price. Repeatable.",
+    help="The field of a further input, such as lower={model}-lo-80 or "
+    "quantiles=q10,q50,q90. Repeatable.",
 )
 @options.column("--id", help="What ties a label to its prediction. Default: id.")
 @options.column("--time", "t", help="ISO 8601, or seconds since 1970. Default: t, or else now.")
@@ -151,7 +152,7 @@ def watch(**given: Any) -> None:
     baseline = load_baseline(given["baseline"], require + given["alerts"])
     try:
         monitor = _monitor(watch_views.views(given), given, display.announce, baseline)
-        inbox = Inbox(monitor, watch_views.naming(given, monitor.form), display.complain)
+        inbox = Inbox(monitor, watch_views.naming(given), display.complain)
         subscription = _subscription(**given)
         if require:  # a bad rule is refused at the start
             rs.check(monitor.snapshot(), require, baseline=baseline)

@@ -6,8 +6,10 @@ from datetime import timedelta
 from typing import Any
 
 import runscore as rs
-from runscore.monitoring.joining.form import MODEL, Form, argument
+from runscore.cli import options
+from runscore.monitoring.joining.form import MODEL, argument
 from runscore.monitoring.service.decoding import Naming
+from runscore.sources.columns import Columns
 from runscore.wrappers.windows import USUAL_AHEAD
 
 
@@ -61,15 +63,22 @@ def _grouped(metric: Any, by: tuple[str, ...], given: dict[str, Any]) -> Any:
     return rs.GroupBy(metric, by, given["max_groups"], **patience) if by else metric
 
 
-def naming(given: dict[str, Any], form: Form) -> Naming:
-    """An input of several models has a field for each, in their order."""
+def naming(given: dict[str, Any]) -> Naming:
+    """The fields are named as `score` names columns."""
     named = {role: given[role] for role in ("id", "t", "w", "y_true") if given[role]}
-    schema = form.schemas[0]
-    for name, fields in {"y_pred": given["y_pred"], **given["inputs"]}.items():
-        own = [argument(value) for value in schema.values[1:] if value.input == name]
-        if fields and not own:
-            raise ValueError(f"the metrics take no {name}, but {', '.join(schema.inputs)}")
-        if fields and len(fields) != len(own):
-            raise ValueError(f"{name} takes {len(own)} of a line's fields, not {len(fields)}")
-        named |= dict(zip(own, fields, strict=False))
-    return Naming(named, given["by"], given["time_format"])
+    suite, models = given["suite"], given["y_pred"]
+    blueprint = (_compared(suite, models) if len(models) > 1 else suite).blueprint
+    schema, inputs = blueprint.schema, options.split_vectors(given["inputs"], suite)
+    if unknown := [name for name in inputs if name not in schema.inputs[1:]]:
+        raise ValueError(f"the metrics take no {unknown[0]}, but {', '.join(schema.inputs)}")
+    inputs = ({"y_pred": models} if models else {}) | inputs
+    # What is not named keeps its usual field, so any name that passes will do for it.
+    others = {name: f"{{model}} {name}" for name in schema.inputs[1:] if len(models) > 1}
+    try:
+        roles = Columns.named(blueprint, **others | inputs).roles
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    fields = {argument(each): roles[each.name] for each in schema.values if each.input in inputs}
+    named |= {name: own[0] for name, own in fields.items() if len(own) == 1}
+    spread = {name: own for name, own in fields.items() if len(own) > 1}
+    return Naming(named, given["by"], given["time_format"], spread)

@@ -59,10 +59,12 @@ def _line(
             raise ValueError(events.BAD_TIME)
         fields = {"id": id if is_plain(id) else events.as_id(id)}
         for name, value in values.items():
-            if events.is_sequence(value):
-                fields[name] = as_vector(value, name, False)
+            if type(value) is dict and name != "y_true":
+                fields[name] = {
+                    events.as_model(each): _numbers(own, name) for each, own in value.items()
+                }
             elif value is not None or len(values) == 1:
-                fields[name] = as_number(value, name)
+                fields[name] = _numbers(value, name)
         if isinstance(t, date):
             fields["t"] = t
         else:  # stamped here, so that a wait in the buffer does not move the row in time
@@ -78,6 +80,10 @@ def _line(
         return _encode(fields)
     except Exception as error:
         return _refusal(error)
+
+
+def _numbers(value: Any, name: str) -> Any:
+    return as_vector(value, name, False) if events.is_sequence(value) else as_number(value, name)
 
 
 def _refusal(error: Exception) -> str:

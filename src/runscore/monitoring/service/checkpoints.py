@@ -113,10 +113,12 @@ def checkpointing(inbox: Inbox, path: Path, every: float) -> Iterator[Checkpoint
         with closing(Journal(target.with_name(f".{target.name}.journal"))) as journal:
             inbox.journal, checkpoints = journal, Checkpoints(inbox, target, every)
             if name is not None and name == journal.name:
+                journal.read_by(inbox.decoder.fields, number)
                 for entry in journal.after(number):
                     inbox.replay(entry)
             else:  # a journal belongs to the state that names it
                 journal.start_anew()
+                journal.read_by(inbox.decoder.fields, 0)
                 checkpoints.save()
             try:
                 yield checkpoints

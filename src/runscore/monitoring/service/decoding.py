@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -25,6 +26,7 @@ from runscore.sources.times import SMALLEST_SECONDS, times
 from runscore.support.extras import require_extra
 
 MOST_UNUSED = 500  # fields that are learnt only to be passed over
+_ROLES = ("id", "t", "w", "y_true", "y_pred")
 _OWN = {
     "key": Any,
     "model": str | None,
@@ -44,6 +46,15 @@ class Naming:
     """For some of id, t, w, y_true and a prediction's values: the field, which must turn up."""
     by: tuple[str, ...] = ()
     time_format: str | None = None
+    spread: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a vector that has a field for each of its numbers: those fields."""
+
+    def fields_of(self, role: str) -> tuple[str, ...]:
+        return self.spread.get(role) or (self.named.get(role, role),)
+
+    @property
+    def required(self) -> list[str]:
+        return [*self.named.values(), *chain.from_iterable(self.spread.values())]
 
 
 class Decoder:
@@ -53,24 +64,28 @@ class Decoder:
             naming,
             form.zone,
         )
-        values = {
-            name: "y_pred" if name == "y_pred" else f"value_{i}"
-            for i, name in enumerate(form.names)
-        }
-        roles = {role: role for role in ("id", "t", "w", "y_true")} | values
+        roles = ["id", "t", "w", "y_true", *sorted(form.names, key="y_pred".__ne__)]
+        self.fields = {role: ",".join(naming.fields_of(role)) for role in roles}
+        """All that decides how a line is read."""
+        self.fields["the format of times"] = naming.time_format or "the default"
         self._attributes: dict[str, str] = {}  # of a decoded line, by the field's given name
-        for role, attribute in roles.items():
-            name = naming.named.get(role, role)
-            if (taken := self._attributes.setdefault(name, attribute)) != attribute:
-                first = next(each for each in roles if roles[each] == taken)
-                raise ValueError(f"the field {name!r} cannot be both {first} and {role}")
+        filled = {role: self._assign(role) for role in roles}
+        values = {name: filled[name] for name in form.names}
+        self._by_model = {
+            value.input: values[value.input][0]
+            for schema in form.schemas
+            for value in schema.values
+            if schema.compares and value.model == 0
+        }
+        self._has_had_dicts = False
         for own in _OWN:
             self._attributes.setdefault(own, own)
         for place, name in enumerate(naming.by):
             self._attributes.setdefault(name, f"by_{place}")
         self._numbers = {
-            roles[role]: _VECTOR if role in form.vectors else _NUMBER
+            attribute: _VECTOR if role in form.vectors and role not in naming.spread else _NUMBER
             for role in ("w", "y_true", *values)
+            for attribute in filled[role]
         }
         self._types: dict[str, Any] = dict.fromkeys([*self._attributes.values(), "y_pred"], Any)
         self._types |= _OWN | self._numbers
@@ -78,7 +93,7 @@ class Decoder:
             "id",
             "y_true",
             *values,
-            *naming.named.values(),
+            *naming.required,
             *naming.by,
         } & self._attributes.keys()
         self._loose = {plain(name): self._attributes[name] for name in loose}
@@ -90,6 +105,17 @@ class Decoder:
         self._compile()
         if naming.time_format:  # a bad one is refused at the start
             times(["0"], naming.time_format, self._zone)
+
+    def _assign(self, role: str) -> list[str]:
+        """The attributes that hold a role's fields. Inputs may share one, as with a median."""
+        attributes = []
+        for name in self._naming.fields_of(role):
+            own = role if role in _ROLES else f"value_{len(self._attributes)}"
+            taken = self._attributes.setdefault(name, own)
+            if taken != own and (role in _ROLES or taken in ("id", "t", "y_true")):
+                raise ValueError(f"the field {name!r} cannot be both {taken} and {role}")
+            attributes.append(taken)
+        return attributes
 
     def _compile(self) -> None:
         names = {each: self._spellings.get(each, f"{each}, unseen") for each in self._types}
@@ -158,6 +184,13 @@ class Decoder:
             return self._line(refused=f"{reason}: {text[:80].decode(errors='replace').strip()}")
 
     def _from_record(self, record: dict[str, Any]) -> Any:
+        # As a client sends all the models at once: under the input's name, whatever the fields'.
+        dicts = {
+            attribute: record.pop(name)
+            for name, attribute in self._by_model.items()
+            if type(record.get(name)) is dict
+        }
+        self._has_had_dicts |= bool(dicts)
         spellings = {
             self._loose[plain(name)]: name for name in record if plain(name) in self._loose
         }
@@ -176,7 +209,7 @@ class Decoder:
             values["model"] = str(values["model"])
         for own in ("shadow", "t_ns"):
             self._msgspec.convert(values.get(own), _OWN[own])
-        return self._line(**values)
+        return self._line(**values | dicts)
 
     def _is_unused(self, name: str) -> bool:
         is_nameable = name.isprintable() and not set(name) & set('"\\') and "unseen" not in name
@@ -228,7 +261,9 @@ class Decoder:
     def missing(self) -> list[str]:
         """The fields that were named, but that no line has had."""
         seen, by = self._spellings, [name for name in self._naming.by if name != MODEL]
-        names = [*self._naming.named.values(), *(() if "key" in seen else by)]
+        names = [*self._naming.required, *(() if "key" in seen else by)]
+        if self._has_had_dicts:
+            names = [name for name in names if self._attributes[name] not in self._numbers]
         if seen.keys() <= {"id", "t", "t_ns", "y_true"}:  # labels alone have no other fields
             names = [name for name in names if self._attributes[name] in ("id", "t")]
         absent = [name for name in names if self._attributes[name] not in seen]
@@ -238,13 +273,30 @@ class Decoder:
         return [*self._spellings.values(), *self._unused]
 
 
-def _inputs_reader(attributes: dict[str, str]) -> Callable[[Any], tuple[Any, Any]]:
+def _inputs_reader(attributes: dict[str, list[str]]) -> Callable[[Any], tuple[Any, Any]]:
+    readers = {
+        name: _vector_reader(own) if len(own) > 1 else attrgetter(*own)
+        for name, own in attributes.items()
+    }
+
     def inputs_of(line: Any) -> tuple[Any, Any]:
-        given = {name: getattr(line, attribute) for name, attribute in attributes.items()}
+        given = {name: read(line) for name, read in readers.items()}
         given = {name: value for name, value in given.items() if value is not None}
         return given.pop("y_pred", None), given or None
 
     return inputs_of
+
+
+def _vector_reader(attributes: list[str]) -> Callable[[Any], Any]:
+    read = attrgetter(*attributes)
+
+    def vector_of(line: Any) -> Any:
+        parts = read(line)
+        if type(parts[0]) is dict:  # by model
+            return parts[0]
+        return None if parts.count(None) == len(parts) else list(parts)
+
+    return vector_of
 
 
 @lru_cache(maxsize=10_000)
@@ -261,4 +313,6 @@ def _number(text: str, name: str) -> Any:
         number = import_module("runscore.sources.cells").numbers([text], PLAIN)[0].as_py()
     except BadCell:
         raise ValueError(f"{name} is {text!r:.80}, which is not a plain number") from None
+    if number is None and text.strip():
+        raise ValueError(f"{name} is {text!r:.80}, which is not a number")
     return float("nan") if number is None else number

@@ -15,8 +15,20 @@ class Diagnosis:
         self._monitor, self._decoder, self._room = monitor, decoder, MOST_SAMPLED
         self._predicted: dict[str, Any] = {}  # the first ids of each side, by their text
         self._labelled: dict[str, Any] = {}
+        self._race = (
+            monitor.metric["race"].blueprint.schema.models if "race" in monitor.views else ()
+        )
+        self._entered: set[str] = set()  # the race's models with a prediction that awaits its label
+        self._has_complete_rows = False
 
     def look_at(self, lines: list[Any]) -> None:
+        for line in filter(None, lines) if len(self._entered) < len(self._race) else ():
+            if type(line.y_pred) is dict:
+                self._entered.update(line.y_pred.keys() & self._race)
+            elif line.model in self._race and line.y_true is None:
+                self._entered.add(line.model)
+            elif line.model in self._race:
+                self._has_complete_rows = True
         for line in lines[: self._room]:
             if line is not None and isinstance(line.id, str | int):
                 side = self._predicted if line.y_true is None else self._labelled
@@ -34,7 +46,7 @@ class Diagnosis:
         """None if something has matched, or if it is too early to tell."""
         stats = self._monitor.stats
         if stats.matched:
-            return None
+            return self._empty_race()
         predicted, labelled = self._predicted.copy(), self._labelled.copy()
         common = next((text for text in predicted if text in labelled), None)
         if common is not None and predicted[common] != labelled[common]:
@@ -53,3 +65,15 @@ class Diagnosis:
         else:
             return None
         return f"nothing matches: {cause}"
+
+    def _empty_race(self) -> str | None:
+        absent = [model for model in self._race if model not in self._entered]
+        if not absent or self._room == MOST_SAMPLED or self._monitor.snapshot("race").count:
+            return None
+        cause = f"no prediction has had the model {absent[0]!r}"
+        if self._has_complete_rows:
+            cause = (
+                "a complete row is scored alone, whatever its id. Send y_true on a line of its "
+                "own, or give each model a field and name those with --y-pred"
+            )
+        return f"nothing matches in the race: {cause}"

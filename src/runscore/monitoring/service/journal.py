@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import secrets
 import sqlite3
@@ -17,6 +18,7 @@ pragma journal_mode = wal;
 pragma synchronous = normal;
 pragma secure_delete = off;
 create table if not exists identity (name text);
+create table if not exists reading (only integer primary key, fields text);
 create table if not exists entries (number integer primary key, time, sender, first, lines);
 """
 
@@ -53,6 +55,14 @@ class Journal:
             self._database.executescript("delete from identity; delete from entries")
             self._database.execute("insert into identity values (?)", [self.name])
 
+    def read_by(self, fields: dict[str, str], number: int) -> None:
+        """Note how lines are read. The entries after this one must have been read so too."""
+        query = "select fields from reading where exists (select * from entries where number > ?)"
+        with self._translating():
+            for (text,) in self._database.execute(query, [number]).fetchall():
+                _require_same(json.loads(text), fields)
+            self._database.execute("replace into reading values (1, ?)", [json.dumps(fields)])
+
     def after(self, number: int) -> Iterator[Entry]:
         """The entries that a checkpoint lacks."""
         self.last = number
@@ -83,3 +93,14 @@ class Journal:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _require_same(earlier: dict[str, str], fields: dict[str, str]) -> None:
+    for role, field in fields.items():
+        if earlier.get(role) != field:
+            then = repr(earlier[role]) if role in earlier else "not read"
+            raise ValueError(
+                f"the last watcher ended with lines that only its journal has, and for which "
+                f"{role} was {then}, not {field!r}. Run it once with the earlier options, stop it "
+                "with Ctrl-C or SIGTERM, and then change them"
+            )
