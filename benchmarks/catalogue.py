@@ -19,6 +19,7 @@ SETTINGS = {
     "Pinball": {"alpha": 0.9},
 }
 POWERS = (1.5, 1.3)  # 1.5 needs only square roots, here and in the peers
+BOUND_BY_MEMORY = {"MAE", "MSE", "RMSE", "MAPE", "MaxError", "Pinball"}
 BOUND_BY_LIBM = {
     "MSLE",
     "RMSLE",
@@ -192,7 +193,8 @@ def large(metrics, y, p):
             }
             tolerance = getattr(metric, "accuracy", 1e-9)
             np.testing.assert_allclose([call() for call in calls.values()], ours(), tolerance)
-            target = 1 if type(metric).__name__ in BOUND_BY_LIBM else 2
+            kind = type(metric).__name__
+            target = 1 if kind in BOUND_BY_LIBM else 1.5 if kind in BOUND_BY_MEMORY else 2
             harness.race(label, ours, calls, target, seconds=0.3)
         else:
             alone(label, ours)

@@ -66,7 +66,7 @@ def note_wrappers():
     hour = timedelta(hours=1)
     for n in (100, 1_000_000):
         y, p, _ = sample(n)
-        t, key = np.linspace(1.7e9, 1.8e9 + 7200, n), np.arange(n) * 7 % 50
+        t, key = np.linspace(1.7e9, 1.7e9 + 7200, n), np.arange(n) * 7 % 50
         jobs = {
             "Rolling of 1,000": (rs.Rolling(rs.Suite(), 1000), {}),
             "Decayed": (rs.Decayed(rs.Suite(), 1000), {}),
