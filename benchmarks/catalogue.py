@@ -19,7 +19,7 @@ SETTINGS = {
     "Pinball": {"alpha": 0.9},
 }
 POWERS = (1.5, 1.3)  # 1.5 needs only square roots, here and in the peers
-BOUND_BY_MEMORY = {"MAE", "MSE", "RMSE", "MAPE", "MaxError", "Pinball"}
+BOUND_BY_MEMORY = {"MAE", "MAPE", "MaxError", "Pinball"}
 BOUND_BY_LIBM = {
     "MSLE",
     "RMSLE",

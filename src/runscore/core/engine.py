@@ -153,7 +153,6 @@ class Engine:
         """The number of invalid rows skipped, for life."""
         return int(state_of(self).skipped)
 
-    @cython.always_allow_keywords(False)
     def result(self) -> Any:
         """The value for the rows so far; NaN where it is undefined. Reading changes nothing."""
         if self.cell or not self.checked_intake().grouped:
