@@ -330,3 +330,11 @@ def test_one_large_row_group_is_read_in_bounded_memory(tmp_path):
     count, megabytes = count_and_peak(tmp_path / "a")
     assert count == 30_000_000
     assert megabytes < 300  # of 480
+
+
+def test_a_lazy_frame_of_a_polars_that_hides_errors_is_refused(monkeypatch):
+    frame = pl.LazyFrame({"y_true": [3.0], "y_pred": [1.0]})
+    monkeypatch.setattr(pl, "__version__", "1.36.1")
+    with pytest.raises(ValueError, match=r"Polars 1\.36\.1 may end early"):
+        rs.score(frame, rs.MAE())
+    assert rs.score(frame.collect(), rs.MAE()).result() == 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
@@ -33,6 +34,7 @@ def header_of(columns: Iterable[Any], levels: Iterable[Any]) -> list[Any]:
 def _pieces(source: Any, job: Job, origin: str) -> Iterator[Piece]:
     library = library_of(source)
     if library == "polars" and hasattr(source, "collect_batches"):
+        _require_sound_polars()
         found = job.columns.find(source.collect_schema().names(), origin)
         query = source.select(distinct(found))
         return pieces_of_batches(query.collect_batches(chunk_size=PIECE_ROWS), found, origin)
@@ -56,6 +58,15 @@ def _pieces(source: Any, job: Job, origin: str) -> Iterator[Piece]:
         "score takes paths, a data frame, or an Arrow table, dataset or stream, "
         f"not a {type(source).__name__}"
     )
+
+
+def _require_sound_polars() -> None:
+    version = require_extra("polars", "files").__version__
+    if [int(part) for part in re.findall(r"\d+", version)[:3]] < [1, 37, 1]:
+        raise ValueError(
+            f"a lazy frame of Polars {version} may end early without an error: "
+            "upgrade to 1.37.1 or later, or pass frame.collect()"
+        )
 
 
 def _slices(rows: Any, length: int) -> Iterator[Any]:
