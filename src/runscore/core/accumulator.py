@@ -112,11 +112,6 @@ class Accumulator(Engine, Generic[Result_co], metaclass=Declared):
         return cls(**settings)
 
     @classmethod
-    def is_lenient(cls, name: str, own: Any, theirs: Any) -> bool:
-        """Whether these two values of a setting may meet in a merge."""
-        return name in cls.lenient_settings
-
-    @classmethod
     def show_settings(cls, spec: Spec) -> Iterator[str]:
         """The arguments that its `repr` shows."""
         parameters = signature_of(cls).parameters

@@ -19,6 +19,9 @@ from runscore.inputs.times import zone_name
 KINDS: dict[str, Any] = {}
 """Every accumulator class that has been defined, by the name that stored state calls it."""
 
+NAMING_SETTINGS = ("names", "models")
+"""In a merge these must be equal, unless one side has none and takes the other's."""
+
 _WORDS = {
     float: "a number",
     int: "a whole number",
@@ -47,7 +50,7 @@ class Spec(NamedTuple):
         for name, own in self.settings:
             if isinstance(own, Spec):
                 changes[name] = own.named_like(theirs[name])
-            elif own is None and name in ("names", "models"):
+            elif own is None and name in NAMING_SETTINGS:
                 changes[name] = theirs[name]
         return self.having(**changes)
 
@@ -65,7 +68,8 @@ class Spec(NamedTuple):
             redefined = " (the class was defined twice)" if names[0] == names[1] else ""
             return f"{names[0]} is not {names[1]}{redefined}"
         for (name, own), (_, theirs) in zip(self.settings, other.settings, strict=True):
-            if own == theirs or self.kind.is_lenient(name, own, theirs):
+            is_unnamed = is_builtin(self.kind) and name in NAMING_SETTINGS and None in (own, theirs)
+            if own == theirs or is_unnamed or name in self.kind.lenient_settings:
                 continue
             pairs = [(own, theirs)] if isinstance(own, Spec) else []
             if name == "members":

@@ -68,11 +68,6 @@ class Compare(Inferring):
         view = ComparisonView(inner.view.members, inner.view, *settings)
         return self._with_blocks(view) | {"is_pair": True, "has_names": self.models is not None}
 
-    @classmethod
-    def is_lenient(cls, name: str, own: Any, theirs: Any) -> bool:
-        """Models without names merge with any."""
-        return super().is_lenient(name, own, theirs) or (name == "models" and None in (own, theirs))
-
 
 def require_names(models: tuple[Any, ...], most: int) -> None:
     if not all(isinstance(model, str) and model for model in models):

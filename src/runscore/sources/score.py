@@ -111,11 +111,5 @@ def _match_names(groups: GroupBy, key: tuple[Any, ...]) -> tuple[GroupBy, tuple[
         return groups, tuple(key[names.index(name)] for name in groups.names)
     if groups.names is None and len(names) > 1:
         with suppress(ValueError):  # a column such as "count" cannot name a key
-            groups = type(groups)(
-                groups.metric,
-                names,
-                groups.max_groups,
-                forget_after=groups.forget_after,
-                on_invalid=groups.on_invalid,
-            )
+            groups = groups.blueprint.spec.having(names=tuple(names)).blank()
     return groups, key

@@ -36,7 +36,7 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
     names: str | tuple[str, ...] | list[str] | None = None
     max_groups: int | None = None
     forget_after: int | None = 10
-    lenient_settings = ("names", "max_groups", "forget_after")
+    lenient_settings = ("max_groups", "forget_after")
     _level = Level.GROUPS
 
     if TYPE_CHECKING:
@@ -77,11 +77,6 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
     def _require_alike(self, other: Self) -> None:
         """Groups without names merge with any whose keys have as many parts."""
         super()._require_alike(other)
-        if self.names and other.names and self.names != other.names:
-            raise ValueError(
-                f"cannot merge {other.blueprint.spec} into {self._spec}: "
-                f"names is {self.names!r} in one and {other.names!r} in the other"
-            )
         named, unnamed = (self, other) if self.names else (other, self)
         keys = list(unnamed) if named.names and not unnamed.names else []
         if fit_keys(keys, named.blueprint.schema.key_names) != keys:
