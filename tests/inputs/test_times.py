@@ -249,13 +249,51 @@ def test_missing_and_far_dates_in_a_zone():
     assert timeline([9], [0], t=pa.array([None], pa.date32())) == {}
 
 
-def test_naive_midnights_are_utc_however_rows_are_split():
+def test_a_naive_midnight_among_times_of_day_is_utc_however_rows_are_split():
     hours = pd.Series(pd.date_range("2026-03-01", periods=49, freq="h"))
     whole, split = (rs.Timeline(rs.MAE(), "day", "America/New_York") for _ in range(2))
     whole.update(np.ones(49), np.zeros(49), t=hours)
-    for _, part in hours.groupby(hours.dt.hour):
-        split.update(np.ones(len(part)), np.zeros(len(part)), t=part)
+    for hour in hours[[1, 0, *range(2, 49)]]:
+        split = split.copy()
+        split.update(1, 0, t=hour)
     assert list(whole.to_columns()["count"]) == list(split.to_columns()["count"]) == [5, 24, 20]
+
+
+MIDNIGHT = datetime(2026, 3, 1)
+MIDNIGHTS = {
+    "datetime": MIDNIGHT,
+    "timestamp": pd.Timestamp(MIDNIGHT),
+    "numpy": np.datetime64(MIDNIGHT),
+    "text": "2026-03-01T00:00",
+    "list": [MIDNIGHT, None],
+    "list of numpy": [np.datetime64(MIDNIGHT)] * 2,
+    "array": np.array([MIDNIGHT] * 2, "M8[s]"),
+    "pandas": pd.Series(pd.to_datetime(["2026-03-01", None])),
+    "index": pd.DatetimeIndex([MIDNIGHT] * 2),
+    "polars": pl.Series([MIDNIGHT] * 2),
+    "arrow": pa.array([MIDNIGHT] * 2),
+}
+
+
+@pytest.mark.parametrize("t", MIDNIGHTS.values(), ids=MIDNIGHTS)
+def test_naive_midnights_are_refused_only_where_they_would_change_their_day(t):
+    west = rs.Timeline(rs.MAE(), "day", "America/New_York", on_invalid="skip")
+    west.update(1, 0, t=date(2026, 2, 1))
+    rows = [(1, 0)] * (np.ndim(t) == 0) + [([1, 1], [0, 0])]
+    for y, p in rows:
+        with pytest.raises(ValueError, match=r"2026-03-01T00:00, which may be a date.*to_period"):
+            west.update(y, p, t=t)
+        for zone in "UTC", "Europe/London", "Asia/Tokyo":
+            east = rs.Timeline(rs.MAE(), "day", zone, on_invalid="skip")
+            assert days_of(east(y, p, t=t)) == [date(2026, 3, 1)]
+    assert (west.count, west.skipped) == (1, 0)
+
+
+def test_the_advice_on_naive_midnights_works():
+    west, t = rs.Timeline(rs.MAE(), "day", "America/New_York"), pd.Series([MIDNIGHT])
+    assert days_of(west([1], [0], t=t.dt.to_period("D"))) == [date(2026, 3, 1)]
+    assert days_of(west([1], [0], t=t.dt.tz_localize("UTC"))) == [date(2026, 2, 28)]
+    assert days_of(west(1, 0, t=t[0].tz_localize("UTC"))) == [date(2026, 2, 28)]
 
 
 def test_a_period_shorter_than_a_day_is_a_naive_time():

@@ -21,8 +21,9 @@ rng = np.random.default_rng(0)
 Y, P, W = rng.lognormal(0, 1, (3, 700))
 
 
-def metric_of(formula, domain=()):
-    return type("Own", (rs.Metric,), {"formula": lambda _: formula, "domain": lambda _: domain})()
+def metric_of(formula, domain=(), **settings):
+    methods = {"formula": lambda _: formula, "domain": lambda _: domain}
+    return type("Own", (rs.Metric,), methods)(**settings)
 
 
 BINARY = ["add", "sub", "mul", "truediv", "pow", "lt", "le", "gt", "ge", "eq", "ne"]
@@ -53,7 +54,7 @@ OPERATIONS = {
 def test_each_operation_against_numpy(operation):
     with np.errstate(all="ignore"):
         expected = operation(np, A, B).astype(float)
-    as_term = metric_of(x.largest(operation(x, y, p)))
+    as_term = metric_of(x.largest(operation(x, y, p)), on_invalid="skip")
     as_formula = metric_of(operation(x, x.largest(y), x.largest(p)))
     for found in (
         [as_term(a, b) for a, b in zip(A, B, strict=True)],
@@ -169,9 +170,42 @@ def test_terms_with_different_settings_stay_apart():
 
 def test_a_row_whose_term_is_nan_is_invalid():
     metric = metric_of(mean(term(lambda y, p: np.sqrt(y - p))))
-    with pytest.raises(ValueError, match=r"row 1.* not to be NaN"):
+    with pytest.raises(ValueError, match=r"row 1.* needs term to be finite"):
         metric([5, 0], [1, 1])
     assert rs.Suite(metric, on_invalid="skip")([5, 0], [1, 1]) == {"own": 2}
+
+
+@pytest.mark.parametrize(
+    ("formula", "bad", "needs"),
+    [
+        (mean(x.log(y)), -1, "to be finite"),
+        (mean(x.log(y)), 0, "to be finite"),
+        (mean(e / y), 0, "to be finite"),
+        (x.variance(x.sqrt(y)), -1, "to be finite"),
+        (x.covariance(p, y**0.5), -1, "to be finite"),
+        (mean(x.exp(y)), 1000, "to be finite"),
+        (x.smallest(x.sqrt(y)), -1, "not to be NaN"),
+        (x.quantile(x.log(y), 0.5), -1, "not to be NaN"),
+    ],
+    ids=str,
+)
+def test_an_undefined_term_cannot_spoil_a_result(formula, bad, needs):
+    spoiled, keys = np.r_[Y[:5], bad, Y[5:]], np.arange(701) % 2
+    with pytest.raises(rs.InvalidRow, match=f"y_true is {bad}.* row 5: Own needs .* {needs}"):
+        metric_of(formula)(spoiled, np.r_[P[:5], 1, P[5:]])
+    skipping = metric_of(formula, on_invalid="skip")
+    groups = rs.GroupBy(skipping, on_invalid="skip")
+    groups.update(spoiled, np.r_[P[:5], 1, P[5:]], key=keys)
+    skipping.update(bad, 1)
+    skipping.update(Y, P)
+    assert groups.skipped == skipping.skipped == 1
+    assert groups.total().result() == pytest.approx(metric_of(formula)(Y, P), rel=1e-12)
+    assert skipping.result() == metric_of(formula)(Y, P)
+
+
+def test_a_term_that_is_guarded_or_only_ranked_keeps_its_rows():
+    assert metric_of(mean(x.where(y == 0, 0, e / y)))([0, 2], [1, 1]) == 0.25
+    assert metric_of(x.quantile(abs(e / y), 0.5))([0, 2, 2], [1, 1, 1]) == pytest.approx(0.5, 0.005)
 
 
 def test_a_term_cannot_change_the_callers_arrays():

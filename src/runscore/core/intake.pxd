@@ -29,7 +29,7 @@ cdef class Intake:
     cdef Py_ssize_t count, positional, columns, key_parts
     cdef int64_t max_ahead
     cdef bint is_plain, is_number, is_sliced, per_output, timed, grouped, has_blocks, skips
-    cdef bint is_limited, has_vectors
+    cdef bint is_limited, has_vectors, is_west
     cdef object grid, make_store, max_groups
     cdef State new_state(self)
     cdef inline Py_ssize_t place_of(self, object name) except -1
@@ -37,6 +37,7 @@ cdef class Intake:
     cdef list spread(self, PyObject** given)
     cdef dict named(self, PyObject** given)
     cdef int64_t horizon(self) except? -1
+    cdef inline void check_midnights(self, State state, object t) except *
     cdef object read_row(self, PyObject** given, State state, Parcel* row)
     cdef bint read_vectors(self, PyObject** given, double* out) except -1
     cdef Reduction reduction(self, int part, Py_ssize_t width) except *

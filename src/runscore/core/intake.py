@@ -51,7 +51,7 @@ from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.state import State, new_state
 from cython.cimports.runscore.support.memory import address, new_buffer
 
-from runscore.inputs import keys, times
+from runscore.inputs import keys, midnights, times
 from runscore.inputs.alignment import outputs_in, require_aligned, require_outputs_in_place
 from runscore.inputs.models import by_model
 from runscore.inputs.numbers import as_numbers
@@ -95,7 +95,7 @@ class Intake:
         self.functions = tuple([node.value for node in blueprint.plan.functions])
         self.per_output, self.timed, self.grouped = schema.per_output, schema.timed, schema.grouped
         self.has_blocks, self.skips, self.grid = schema.has_blocks, schema.skips, schema.grid
-        ahead = schema.max_ahead
+        ahead, self.is_west = schema.max_ahead, midnights.is_west(schema.date_zone)
         self.max_ahead = -1 if ahead is None else 1000 * times.microseconds(ahead)
         self.key_parts = len(schema.key_names or ())
         self.name_whole = partial(_name_keys, schema.key_names, False)
@@ -191,6 +191,11 @@ class Intake:
         """The latest valid time."""
         return INT64_MAX if self.max_ahead < 0 else min(time.time_ns() + self.max_ahead, INT64_MAX)
 
+    def check_midnights(self, state: State, t: Any) -> void:
+        """A naive midnight may be a date, until the stream has shown a naive time of day."""
+        if self.is_west and not state.has_instants and type(t) not in (float, int):
+            state.has_instants = not getattr(t, "tzinfo", None) and midnights.shows_instants(t)
+
     def read_row(
         self, given: pointer[pointer[PyObject]], state: State, row: pointer[Parcel]
     ) -> object:
@@ -216,6 +221,7 @@ class Intake:
                 if keys.is_column(t) or isinstance(t, (tuple, bytes)):
                     return _NOT_A_ROW
                 row.time = times.as_times(t, self.schema.date_zone).item()
+            self.check_midnights(state, t)
             if row.time > state.horizon:
                 state.horizon = self.horizon()
             if row.time == INT64_MIN or row.time > state.horizon:
@@ -336,6 +342,7 @@ class Intake:
             view(held[-1], cython.address(batch.rows.weights))
         if given[TIME]:
             self.read_times(batch, cython.cast(object, given[TIME]))
+            self.check_midnights(state, cython.cast(object, given[TIME]))
         if given[KEY]:
             self.read_keys(batch, cython.cast(object, given[KEY]))
         if given[BLOCK]:

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from runscore.core.accumulator import Accumulator
 from runscore.core.blueprint import Blueprint
 from runscore.core.view import Direction, Member, View
-from runscore.expressions.language import Expression, expression, maximum, minimum
+from runscore.expressions.language import STATISTICS, Expression, expression, maximum, minimum
 from runscore.expressions.plan import Condition
 
 DEEPEST = 100  # compiling an expression recurses
+PARTIAL = frozenset({"divide", "power", "sqrt", "log", "log1p", "exp", "expm1", "deviance", "term"})
+"""The operations that may give inf or NaN for ordinary numbers."""
 
 
 class Metric(Accumulator[float]):
@@ -52,6 +54,8 @@ class Metric(Accumulator[float]):
             formula = minimum(formula, high)
         if low not in (0, -math.inf):
             formula = maximum(formula, low)
+        if not type(self).formula.__module__.startswith("runscore."):  # ours have their domains
+            conditions += _defined_terms(formula)
         needs = tuple(Condition(type(self).__name__, each) for each in conditions)
         member = Member(self._spec, formula, needs, self.better, self.bounds)
         return Blueprint(self._spec, View({default_key(type(self)): member}))
@@ -64,6 +68,19 @@ class Metric(Accumulator[float]):
                 f"cannot set {name!r}: a metric's settings are its class's annotated "
                 "attributes, and are given to its constructor"
             )
+
+
+def _defined_terms(formula: Expression) -> list[Expression]:
+    """Conditions that keep out a row whose term would spoil a statistic for good."""
+    found = {}
+    for node in formula.walk():
+        for term in node.arguments if node.op in STATISTICS else ():
+            if any(part.op in PARTIAL for part in term.walk()):
+                is_ranked = node.op in ("largest", "quantile")  # these can hold an infinity
+                holds = term == term if is_ranked else 0 * term == 0
+                wish = "not to be NaN" if is_ranked else "to be finite"
+                found[holds.identity] = holds.named(f"{term} {wish}")
+    return list(found.values())
 
 
 def defined_in(module: dict[str, Any]) -> dict[str, type[Metric]]:

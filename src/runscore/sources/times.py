@@ -3,7 +3,7 @@
 What could be a time in more than one way is refused, even where invalid rows are skipped.
 """
 
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runscore.inputs import midnights
 from runscore.inputs.clock import END_SECOND, FIRST_SECOND, INVALID
 from runscore.inputs.numbers import as_numbers, is_missing
 from runscore.inputs.times import DAY, NANOSECONDS, as_time_array, as_times
@@ -41,8 +42,7 @@ _SPREADSHEET_ADVICE = (
     f"or give {_OPTION} s or days if it counts those since 1970"
 )
 _MIDNIGHT_ADVICE = (
-    "which may be a date, or an instant in UTC that the timeline's zone has on the day before: "
-    f"say which with {_OPTION} days for dates, or s for instants"
+    f"{midnights.AMBIGUOUS}: say which with {_OPTION} days for dates, or s for instants"
 )
 
 _compile = lru_cache(maxsize=16)(TimeFormat)
@@ -55,26 +55,22 @@ def times(column: Any, time_format: str | None, zone: tzinfo) -> Any:
     if is_written(column, form):
         text = require_extra("runscore.sources.time_text", "files")
         parsed = text.parse(column, form, zone is not UTC)
-        return parsed if form else _interpret(parsed, unit, zone)
+        return _settled(parsed if form else _interpret(parsed, unit, zone), zone)
     if form:  # the times need no parsing, but the format still says whether they are dates
         unit = "D" if form.gives_dates else "s"
-    return _interpret(column, unit, zone)
+    return _settled(_interpret(column, unit, zone), zone)
 
 
-def _value_type(column: Any) -> Any:
-    """The type of a column's values, as its library has it, however they are encoded."""
-    kind = column.dtype if hasattr(column, "dtype") else column.type
-    if hasattr(kind, "ordered") and hasattr(kind, "categories"):  # pandas
-        kind = kind.categories.dtype
-    kind = getattr(kind, "pyarrow_dtype", kind)
-    return getattr(kind, "value_type", kind)
+def _settled(column: Any, zone: tzinfo) -> Any:
+    """Marked as instants, so that `update` does not doubt their midnights again."""
+    return as_times(column, zone).view(midnights.IN_UTC) if midnights.is_west(zone) else column
 
 
 def is_written(column: Any, form: TimeFormat | None) -> bool:
     """Whether the column holds text, or numbers whose digits a format is to read."""
     if isinstance(column, list):  # values from JSON
         return True
-    name = str(_value_type(column)).lower()
+    name = str(midnights.value_type(column)).lower()
     if name == "object":
         present = (item for item in np.asarray(column) if not is_missing(item) and item == item)
         first = next(present, None)
@@ -94,17 +90,9 @@ def _interpret(column: Any, unit: str | None, zone: tzinfo) -> NDArray[Any]:
         return _from_counts(array, unit, zone)
     if array.dtype.kind == "O":
         return _from_objects(array, unit, zone)
-    if zone is UTC or not _is_naive(column, array):
+    if zone is UTC or not midnights.find_naive(column, array):
         return array
     return _settle_naive(as_times(array), np.True_, unit, zone)
-
-
-def _is_naive(column: Any, array: NDArray[Any]) -> bool:
-    """Whether the column holds datetimes that name no zone."""
-    if array.dtype.kind != "M" or np.datetime_data(array.dtype)[0] == "D":
-        return False
-    kind = _value_type(column)
-    return not (getattr(kind, "tz", None) or getattr(kind, "time_zone", None))
 
 
 def _from_objects(items: NDArray[Any], unit: str | None, zone: tzinfo) -> NDArray[Any]:
@@ -116,7 +104,7 @@ def _from_objects(items: NDArray[Any], unit: str | None, zone: tzinfo) -> NDArra
     result = np.full(len(items), INVALID)
     result[~is_count] = as_times(items[~is_count], zone)
     if zone is not UTC:
-        is_naive = np.array([isinstance(item, datetime) and not item.tzinfo for item in items])
+        is_naive = midnights.find_naive(items, items)
         result = _settle_naive(result, is_naive, unit, zone).view(np.int64)
     if number_kinds:
         counts = as_numbers(np.where(is_count, items, np.nan), "t")
@@ -130,15 +118,12 @@ def _settle_naive(
     unit: str | None,
     zone: tzinfo,
 ) -> NDArray[np.datetime64]:
-    """pandas has no type for dates, so naive midnights may stand for them."""
     rows = is_naive & (moments != INVALID)
     if unit == "D":
         _refuse(rows & (moments % DAY != 0), f"which has a time of day, but {_OPTION} means dates")
         moments[rows] = _day_starts(moments[rows] // DAY, zone)
-    elif unit is None and rows.any() and moments[rows.argmax()] % DAY == 0:
-        days, time_of_day = np.divmod(moments[rows], DAY)
-        if not time_of_day.any() and (_day_starts(days, zone) > moments[rows]).any():
-            _refuse(rows, _MIDNIGHT_ADVICE)
+    elif unit is None and midnights.is_west(zone) and midnights.are_all_midnights(moments[rows]):
+        _refuse(rows, _MIDNIGHT_ADVICE)
     return moments.view("M8[ns]")
 
 

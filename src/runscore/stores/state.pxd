@@ -16,6 +16,7 @@ cdef class State:
     cdef public set saves
     cdef public tuple orders
     cdef bint is_limited
+    cdef bint has_instants  # whether a naive time that is no midnight has come
     cdef Py_ssize_t unchecked_size, full_size
     cdef double full_limit
     cdef int64_t horizon

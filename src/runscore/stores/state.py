@@ -63,6 +63,7 @@ class State:
         saves: set[str] | None
         orders: tuple[Any, ...]
         is_limited: bool
+        has_instants: bool
         unchecked_size: int
         full_size: int
         full_limit: float
@@ -241,6 +242,7 @@ class State:
         self.orders = self.orders if orders is None else orders
         self.skipped += other.skipped if only < 0 else 0
         self.columns = self.columns or other.columns
+        self.has_instants |= other.has_instants
         self.unpredicted += other.unpredicted if only < 0 else 0
         if saves:
             self.saves = self.saves or set()
