@@ -39,6 +39,8 @@ from runscore.wrappers.windows import Rolling as Rolling
 from runscore.wrappers.windows import TimeRolling as TimeRolling
 
 if TYPE_CHECKING:
+    from runscore.explaining.explain import explain as explain
+    from runscore.explaining.results import Explanation as Explanation
     from runscore.integrations.river import to_river as to_river
     from runscore.integrations.training import to_lightgbm as to_lightgbm
     from runscore.integrations.training import to_sklearn as to_sklearn
@@ -62,6 +64,8 @@ _LAZY = {
     "to_sklearn": "integrations.training",
     "to_torchmetrics": "integrations.training",
     "to_xgboost": "integrations.training",
+    "explain": "explaining.explain",
+    "Explanation": "explaining.results",
     "check": "rules.checking",
     "score": "sources.score",
 }

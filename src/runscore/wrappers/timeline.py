@@ -14,6 +14,7 @@ from runscore.core.blueprint import Blueprint, Level
 from runscore.core.engine import state_of
 from runscore.inputs import calendars
 from runscore.inputs.clock import Steps
+from runscore.inputs.times import as_time
 from runscore.stores.buckets import AllBuckets
 from runscore.stores.groups import MOST_SLOTS
 from runscore.wrappers.windows import LONGEST, SHORTEST
@@ -88,6 +89,22 @@ class Timeline(Wrapper[dict[datetime, Result_co]]):
         coarser = type(self)(self._template(), every, self.tz, self.max_buckets, offset)
         coarsen(self, coarser)
         return coarser
+
+
+def bucket_edge(timeline: Accumulator[Any], time: Any, name: str) -> int:
+    """A time at which a bucket starts, in microseconds. A date is that day in the zone."""
+    blueprint = timeline.blueprint
+    try:
+        moment = as_time(time, blueprint.schema.date_zone)
+    except (TypeError, ValueError) as error:
+        raise type(error)(name + str(error).removeprefix("t")) from None
+    edges = blueprint.schema.grid.span(moment // 1000)
+    if edges[0] * 1000 != moment and blueprint.bucket_start:
+        start, end = (blueprint.bucket_start(edge).isoformat() for edge in edges)
+        raise ValueError(
+            f"{name} lies within a bucket, which cannot be split: use {start} or {end}"
+        )
+    return int(edges[0])
 
 
 def pool(timeline: Accumulator[Any], empty: Accumulator[Any]) -> None:

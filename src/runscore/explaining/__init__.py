@@ -1,0 +1,1 @@
+"""What changed, when and where: explanations from states and from rows."""

@@ -1,0 +1,272 @@
+"""Cells taken out of a store, to be reweighted, merged and read in any combination."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import Py_ssize_t, bint, double, p_double, pointer, void
+from cython.cimports.libc.math import frexp
+from cython.cimports.libc.string import memcpy
+from cython.cimports.runscore.kernels import cells, lanes, sketch
+from cython.cimports.runscore.kernels.definitions import (
+    COUNT,
+    WEIGHT,
+    Access,
+    Layout,
+    Load,
+    Parcel,
+    Scan,
+    Segment,
+)
+from cython.cimports.runscore.kernels.kernel import Kernel, Scratch, new_scratch
+from cython.cimports.runscore.kernels.parcels import blank_parcel, new_parcels
+from cython.cimports.runscore.stores.state import State
+from cython.cimports.runscore.stores.store import Table, new_table
+from cython.cimports.runscore.support.memory import address, new_buffer
+
+PLACE = np.dtype([(name, "i8") for name in ("group", "time", "way", "shift", "moment", "position")])
+"""Where in its store a cell was."""
+NUDGE = 2.0**-20
+"""A share of the weight so small that a metric moves in a straight line, yet far above rounding."""
+NUDGE_SHARE = cython.declare(double, NUDGE)
+Quantile = cython.struct(value=double, code=cython.int, share=double, slope=double)
+
+
+def kernel_for(lowering: Any, outputs: int) -> Kernel:
+    """For one model. It leaves the sketches behind unless a formula reads one."""
+    kernel: Kernel = Kernel(lowering, 1, outputs, False)
+    if all([load.access != "QUANTILE" for load in lowering.loads]):  # noqa: C419
+        kernel.layout.sketches.count = 0
+    return kernel
+
+
+@cython.cclass
+class Cells:
+    """A list of cells, each with the lanes of one model."""
+
+    table = cython.declare(Table)
+    layout = cython.declare(pointer[Layout])
+    size = cython.declare(Py_ssize_t, visibility="readonly")
+
+    def __init__(self, kernel: Kernel, size: int = 0) -> None:
+        self.table, self.size = new_table(new_scratch(kernel)), size
+        self.layout = self.table.layout
+        self.table.cell(size)
+
+    def take(self, state: State, first_lane: Py_ssize_t, by_block: bint = False) -> Any:
+        """Append a cell for each bucket of each group, or for each of their blocks.
+
+        Returns the keys and each new cell's `PLACE`. No other thread runs meanwhile.
+        """
+        store, like, start = state.store, blank_parcel(), self.size
+        keys = None if state.groups is None else state.groups.keys[:]
+        parcels, places = new_parcels(store.scratch.kernel), new_buffer(PLACE.itemsize)
+        for slot in range(cython.cast(Py_ssize_t, 1 if keys is None else len(keys))):
+            parcels.count = 0
+            store.unload(slot, like, parcels)
+            for i in range(parcels.count):
+                parcel = parcels.each + i
+                if by_block or not i or parcel.time != parcel[-1].time:
+                    place = places.integer(self.size - start)
+                    place[0], place[1], place[2] = slot, parcel.time, parcel.way
+                    place[3], place[4], place[5] = parcel.shift, parcel.moment, parcel.position
+                    self.size += 1
+                if by_block or not parcel.way:  # each way has all the rows
+                    self.add(parcel, store.layout, first_lane)
+        size = (self.size - start) * PLACE.itemsize
+        return keys, np.frombuffer(places.data[:size] if size else b"", PLACE)
+
+    @cython.cfunc
+    def add(self, parcel: pointer[Parcel], theirs: pointer[Layout], first_lane: Py_ssize_t) -> void:
+        """Add some lanes of a parcel to the last cell."""
+        layout, cell = self.layout, self.table.cell(self.size - 1)
+        if parcel.cell:
+            rows = cell[0] + parcel.cell[0]
+            if not cells.merge(layout, cell, parcel.cell + first_lane * layout.lane_width):
+                raise MemoryError
+            cell[0] = rows
+        for i in range(0 if parcel.cell else parcel.rows):
+            self.add_row(cell, parcel.values + i * theirs.row_width, theirs, first_lane)
+
+    @cython.cfunc
+    def add_row(
+        self, cell: p_double, values: p_double, theirs: pointer[Layout], first_lane: Py_ssize_t
+    ) -> void:
+        layout, row = self.layout, self.table.scratch.row
+        for i in range(layout.row_width - 1):
+            row[i] = values[first_lane * layout.columns + i]
+        row[layout.row_width - 1] = values[theirs.row_width - 1]
+        if not cells.add(layout, cell, row, self.table.scratch.terms):
+            raise MemoryError
+
+    def weights(self) -> Any:
+        return self.means_of(WEIGHT)
+
+    def counts(self) -> Any:
+        return self.means_of(COUNT)
+
+    @cython.cfunc
+    def means_of(self, field: Py_ssize_t) -> Any:
+        means = np.empty(self.size)
+        out = cython.cast(p_double, address(means))
+        for i in range(self.size):
+            out[i] = _mean_of(self.layout, self.table.cell(i), field)
+        return means
+
+    def pooled(
+        self, targets: Any, size: int, weights: Any = None, counts: Any = None, into: Any = None
+    ) -> Cells:
+        """Merge each cell into its target among so many, which are new unless they are given.
+
+        A target below 0 leaves a cell out. Each may first be scaled to a weight and to a count.
+        """
+        layout = self.layout
+        pools: Cells = Cells(self.table.scratch.kernel, size) if into is None else into
+        aside = pools.table.cell(size)
+        targets = _checked(targets, np.intp, self.size)
+        if self.size and targets.max() >= size:
+            raise IndexError("a target is past the last cell")
+        target = cython.cast(pointer[Py_ssize_t], address(targets))
+        weights = weights if weights is None else _checked(weights, float, self.size)
+        counts = counts if counts is None else _checked(counts, float, self.size)
+        weight = cython.cast(p_double, cython.NULL if weights is None else address(weights))
+        count = cython.cast(p_double, cython.NULL if counts is None else address(counts))
+        for i in range(self.size):
+            cell = self.table.cell(i)
+            own = _mean_of(layout, cell, WEIGHT)
+            if target[i] < 0 or not own or (weight and not weight[i] > 0):
+                continue
+            pool = pools.table.cell(target[i])
+            if not cells.merge(layout, aside if weight else pool, cell):
+                raise MemoryError
+            if weight:
+                _rescale(layout, aside, own, weight[i])
+                if count:
+                    _recount(layout, aside, count[i] / _mean_of(layout, cell, COUNT))
+                cells.move(layout, pool, aside)
+                cells.clear(layout, aside)
+        return pools
+
+    def read(self) -> Any:
+        """The formulas' values, by cell, output and formula."""
+        readings = np.empty((self.size, self.layout.reading_width))
+        out = cython.cast(p_double, address(readings))
+        for i in range(self.size):
+            self.table.read(i, out + i * self.layout.reading_width)
+        return readings[:, 1:].reshape(self.size, self.layout.lanes, self.layout.result_count)
+
+    def read_nudged(self, whole: Cells) -> Any:
+        """As `read`, for the first cell of `whole` with a `NUDGE` of each of these added to it."""
+        layout, scratch = self.layout, new_scratch(self.table.scratch.kernel)
+        values = np.empty((self.size, layout.lanes, layout.result_count))
+        out = cython.cast(p_double, address(values))
+        sums, spare = layout[0], np.zeros(1 + 2 * layout.lane_width)
+        sums.lanes, sums.sketches.count = 1, 0  # so that quantiles are read as they are set here
+        nudged = cython.cast(p_double, address(spare))
+        for number in range(layout.lanes):
+            at = 1 + number * layout.lane_width
+            base, quantiles = whole.table.cell(0) + at, new_buffer(cython.sizeof(Quantile))
+            quantile = cython.cast(pointer[Quantile], quantiles.at(layout.load_count))
+            quantile -= layout.load_count
+            for j in range(layout.load_count):
+                if layout.loads[j].access == Access.QUANTILE:
+                    _find(quantile + j, base, layout.loads + j, scratch)
+            for i in range(self.size):
+                lane = self.table.cell(i) + at
+                _nudge(cython.address(sums), nudged + 1, base, lane)
+                for j in range(layout.load_count if layout.sketches.count else 0):
+                    load = layout.loads + j
+                    if load.access == Access.QUANTILE:
+                        scratch.formulas[load.out] = _nudged_quantile(quantile + j, lane, load)
+                cells.read(cython.address(sums), nudged, scratch.formulas, scratch.reading)
+                for j in range(layout.result_count):
+                    out[(i * layout.lanes + number) * layout.result_count + j] = scratch.reading[
+                        1 + j
+                    ]
+        return values
+
+
+def _checked(values: Any, kind: Any, size: int) -> Any:
+    return np.ascontiguousarray(np.broadcast_to(values, size), kind)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _mean_of(layout: pointer[Layout], cell: p_double, field: Py_ssize_t) -> double:
+    """Over the lanes, which differ only where some outputs of a row were invalid."""
+    total: double = 0.0
+    for i in range(layout.lanes):
+        total += cell[1 + i * layout.lane_width + field] / layout.lanes
+    return total
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _rescale(layout: pointer[Layout], cell: p_double, old: double, new: double) -> void:
+    """By a factor that need not itself be within the range of doubles."""
+    up, down = cython.declare(cython.int), cython.declare(cython.int)
+    if new != old:
+        factor = frexp(new, cython.address(up)) / frexp(old, cython.address(down))
+        cells.scale(layout, cell, factor, up - down)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _recount(layout: pointer[Layout], cell: p_double, factor: double) -> void:
+    for i in range(layout.lanes):
+        cell[1 + i * layout.lane_width + COUNT] *= factor
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _nudge(sums: pointer[Layout], out: p_double, base: p_double, lane: p_double) -> void:
+    """Write the base with a little of the lane. `out` has room for two lanes."""
+    little = out + sums.lane_width
+    memcpy(out, base, 8 * sums.lane_width)
+    if lane[WEIGHT]:
+        memcpy(little, lane, 8 * sums.lane_width)
+        lanes.scale(sums, little, NUDGE_SHARE * base[WEIGHT] / lane[WEIGHT], 0)
+        lanes.merge(sums, out, little)
+        out[COUNT] = base[COUNT]
+
+
+@cython.cfunc
+def _settled(lane: p_double, load: pointer[Load]) -> pointer[pointer[Segment]]:
+    home = sketch.at(lane + load.at)
+    if not sketch.settle(home):
+        raise MemoryError
+    return home
+
+
+@cython.cfunc
+def _find(found: pointer[Quantile], lane: p_double, load: pointer[Load], scratch: Scratch) -> void:
+    """A quantile moves in steps, so its slope is taken across a fifth of the rows."""
+    bins, q = _settled(lane, load)[0], scratch.formulas[load.quantile]
+    scan = cython.declare(Scan)
+    scan.bins = cython.NULL
+    low, high = max(q - 0.1, q / 2), min(q + 0.1, (q + 1) / 2)
+    least = sketch.quantile(cython.address(scan), bins, load.dropped_bits, low)
+    found.value = sketch.quantile(cython.address(scan), bins, load.dropped_bits, q)
+    most = sketch.quantile(cython.address(scan), bins, load.dropped_bits, high)
+    found.slope = ((most - least) or abs(found.value) or 1.0) / (high - low)
+    sketch.encode(cython.address(found.value), load.dropped_bits, 1, cython.address(found.code))
+    found.share = _share_below(lane, load, found.code)
+
+
+@cython.cfunc
+def _nudged_quantile(whole: pointer[Quantile], lane: p_double, load: pointer[Load]) -> double:
+    lack = whole.share - _share_below(lane, load, whole.code) if lane[WEIGHT] else 0.0
+    return whole.value + NUDGE_SHARE * lack * whole.slope
+
+
+@cython.cfunc
+def _share_below(lane: p_double, load: pointer[Load], code: cython.int) -> double:
+    """The bin with this code counts half."""
+    bins, total = _settled(lane, load)[0], cython.cast(double, 0.0)
+    for i in range(bins.size if bins else 0):
+        if bins.codes[i] <= code:
+            total += bins.weights[2 * i] * (0.5 if bins.codes[i] == code else 1.0)
+    return total / lane[WEIGHT]

@@ -1,0 +1,133 @@
+"""An explanation in plain words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from datetime import datetime, time
+
+import numpy as np
+
+from runscore.explaining.measure import Measure
+from runscore.explaining.results import Explanation, Move, Segment
+from runscore.support.text import printable
+
+MOST_NAMED = 3
+_MINOR = 0.1  # a part of the change that is too small to mention
+
+
+def sentences(why: Explanation, measure: Measure) -> tuple[str, ...]:
+    told = _of_periods(why, measure) if why.against is None else _of_models(why, measure)
+    return tuple(map(printable, told))
+
+
+def _of_periods(why: Explanation, measure: Measure) -> Iterator[str]:
+    subject = measure.title if why.model is None else f"The {measure.title} of {why.model}"
+    when = f" since {_date(why.since)}" if why.since else ""
+    if why.split and not why.since:
+        when = f" between the time before {_date(why.split)} and the time since"
+    yield f"{subject} {_went(why.before, why.after)}{when}."
+    is_mixed = abs(why.mix) > _MINOR * (abs(why.mix) + abs(why.within))
+    if is_mixed and (why.traffic or why.new or why.vanished):
+        yield (
+            f"Traffic moving between segments accounts for {why.mix:+,.3g}, "
+            f"and segments themselves for {why.within:+,.3g}."
+        )
+    for number, segment in enumerate(_named(why)):
+        own = f" since {_date(segment.since)}" if segment.since not in (None, why.since) else ""
+        if not (segment.where or segment.without):
+            yield "The change is general: no segment stands out."
+            continue
+        moved = f"{_went(segment.before, segment.after)}{own}"
+        effect = (
+            f"{segment.effect:+,.3g} on the total, from {_percent(segment.share)} of the traffic"
+        )
+        if number or not segment.where:
+            yield f"For {segment.label} it {moved} ({effect})."
+        else:
+            yield f"The largest effect is from {segment.label}, where it {moved} ({effect})."
+    if is_mixed and why.traffic:
+        yield _of_move(why.traffic[0])
+    if changed := _groups(len(why.new), "new") + _groups(len(why.vanished), "gone"):
+        yield f"{' and '.join(changed)}."
+    yield from _of_noise(why, measure, "change")
+
+
+def _of_models(why: Explanation, measure: Measure) -> Iterator[str]:
+    before, after = _numbers(why.before, why.after)
+    yield f"{measure.title} is {after} for {why.model} and {before} for {why.against}."
+    for segment in _named(why):
+        before, after = _numbers(segment.before, segment.after)
+        old, new = measure.member.badness(np.array([segment.before, segment.after])).tolist()
+        verb = "loses to" if new > old else "beats" if new < old else "differs from"
+        if not (segment.where or segment.without):
+            yield f"The difference is general: {why.model} {verb} {why.against} throughout."
+            continue
+        yield (
+            f"For {segment.label}, {why.model} {verb} {why.against}: {after} against {before} "
+            f"({segment.effect:+,.3g} on the total, from {_percent(segment.share)} of the traffic)."
+        )
+    yield from _of_noise(why, measure, "difference")
+
+
+def _named(why: Explanation) -> list[Segment]:
+    if why.significant is not None:
+        return [segment for segment in why.segments if segment.significant][:MOST_NAMED]
+    largest = max((abs(segment.effect) for segment in why.segments), default=0)
+    return [each for each in why.segments if abs(each.effect) > _MINOR * largest][:MOST_NAMED]
+
+
+def _of_noise(why: Explanation, measure: Measure, noun: str) -> Iterator[str]:
+    count = sum(bool(segment.significant) for segment in why.segments)
+    if count > MOST_NAMED:
+        yield f"These and {count - MOST_NAMED} more are beyond noise."
+    elif count:
+        yield f"{'These are' if count > 1 else 'That is'} beyond noise."
+    elif why.significant is not None:
+        yield f"No segment's own {noun} is beyond noise."
+    elif not measure.is_smooth:
+        yield f"Noise cannot be told from a real {noun} for {measure.title}."
+    elif why.segments:
+        yield "This may be noise: telling needs intervals, or a timeline with more buckets."
+
+
+def _of_move(move: Move) -> str:
+    shares = f"{_percent(move.before)} to {_percent(move.after)}"
+    return f"The largest move of traffic is {move.label}, from {shares} ({move.effect:+,.3g})."
+
+
+def _groups(count: int, state: str) -> list[str]:
+    return [f"{count:,} {'groups are' if count > 1 else 'group is'} {state}"] if count else []
+
+
+def _went(before: float, after: float) -> str:
+    old, new = _numbers(before, after)
+    if old == new:
+        return f"stayed {'' if math.isnan(before) else 'at '}{old}"
+    verb = "rose" if after > before else "fell" if after < before else "went"
+    return f"{verb} from {old} to {new}"
+
+
+def _numbers(*values: float) -> list[str]:
+    """With three digits, or with as many more as tell them apart."""
+    for digits in range(3, 9):
+        texts = [_number(value, digits) for value in values]
+        if len(set(texts)) == len(texts):
+            return texts
+    return [_number(value, 3) for value in values]
+
+
+def _number(value: float, digits: int) -> str:
+    if math.isnan(value):
+        return "undefined"
+    return f"{value:,.0f}" if 10**digits - 1 <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.095 or not share else f"{100 * share:.2g}%"
+
+
+def _date(moment: datetime) -> str:
+    if moment.time() == time.min:
+        return moment.date().isoformat()
+    return moment.replace(tzinfo=None).isoformat(" ", "auto" if moment.second else "minutes")
