@@ -84,6 +84,7 @@ class Case:
             if start is None and (strong := [step for step in steps if step[0] > least]):
                 start = max(strong)[1]
         split = self._times[length // 2 if start is None else start]
+        self._is_after: Callable[[History], Mask] = lambda each: each.places["time"] >= split
         found = self._explained(history.places["time"] >= split, judge)
         date = self._date(split)
         return replace(found, since=None if start is None else date, split=date)
