@@ -203,6 +203,53 @@ def large_state(folder, rows=5_000_000):
     note("the longest post or scrape through a checkpoint of 5M rows pending", figure, "50 ms")
 
 
+def live_page(folder, groups=1000, days=365):
+    """Scoring with and without a reader who asks for the page again and again."""
+    day, state = timedelta(days=1), folder / "page.json"
+    history = rs.GroupBy(rs.Timeline(rs.Suite(), "day"), "city")
+    monitor, rows = rs.Monitor(history, day), np.arange(3 * groups * days)
+    y, p, _ = sample(len(rows))
+    history.update(y, p, t=time.time() - 86_400 * (rows // groups % days), key=rows % groups)
+    rs.save(monitor.absorb(monitor.capture()._replace(views={None: history})), state)
+    body = b"".join(b'{"y_true": 3, "y_pred": 2, "city": %d}\n' % (i % groups) for i in range(2000))
+    url = f"http://127.0.0.1:{free_port()}"
+    options = "--by", "city", "--every", "day", "--metrics", "mae,mbe,mse,rmse,r2"
+    drawings, stop = [], threading.Event()
+
+    def read():
+        with closing(Endpoint(url)) as endpoint:
+            while not stop.wait(0.1):
+                start = time.perf_counter()
+                assert endpoint.request("GET", "/", None, {})[0] == 200
+                drawings.append(time.perf_counter() - start)
+
+    def post(endpoint, seconds=10):
+        waits = []
+        while sum(waits) < seconds:
+            start = time.perf_counter()
+            assert endpoint.request("POST", "/events", body, {})[0] == 200
+            waits.append(time.perf_counter() - start)
+        return (
+            f"{2000 * len(waits) / sum(waits):,.0f} rows/s, longest post {1000 * max(waits):.0f} ms"
+        )
+
+    command = [*WATCH, "--listen", url, "--state", state, "--checkpoint", "1h", "--refresh", "1h"]
+    with subprocess.Popen([*command, *options], stderr=subprocess.PIPE) as process:
+        try:
+            process.stderr.readline()
+            with closing(Endpoint(url)) as endpoint:
+                post(endpoint, seconds=1)  # the first rows set off the pruning of old buckets
+                alone, reader = post(endpoint), threading.Thread(target=read)
+                reader.start()
+                watched = post(endpoint)
+                stop.set()
+                reader.join()
+        finally:
+            process.kill()
+    figure = f"{watched}; with no reader {alone}; a drawing takes {max(drawings):.1f} s"
+    note(f"scoring beside the live page of {groups:,} groups × {days} days", figure, "no delay")
+
+
 def alert_pauses():
     hour = timedelta(hours=1)
     for label, groups, metric in [
@@ -271,6 +318,8 @@ def run():
             http_kills(Path(name))
         if is_wanted("a restart with 5M rows pending"):
             large_state(Path(name))
+        if is_wanted("scoring beside the live page"):
+            live_page(Path(name))
         if is_wanted("the longest pause for an alert on"):
             alert_pauses()
         if is_available() and is_wanted(

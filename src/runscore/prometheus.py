@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from runscore.core.settings import checked
 from runscore.core.snapshot import Snapshot
 from runscore.inference.views import RankingView
 from runscore.monitoring.alerts import STATES, Alert
-from runscore.reporting.series import LONGEST_TEXT, frozen, key_parts, series_of
+from runscore.reporting.series import frozen, series_of
+from runscore.reporting.wording import LONGEST_TEXT, key_parts
 from runscore.support.extras import require_extra
 from runscore.wrappers.wrapper import require_within
 
@@ -228,10 +229,10 @@ def _measures(
     if snapshot.starts is not None:
         about = "Start of the newest bucket, which the metrics describe."
         yield ("bucket_start_timestamp_seconds",), about, {}, snapshot.starts / 1e6
-    view = snapshot.blueprint.view
+    view, outputs = snapshot.blueprint.view, _output_labels(snapshot.blueprint.schema.output_names)
     for series in series_of(snapshot):
         spec, part = view.members[series.metric].spec, series.part
-        labels = {} if series.output is None else {"output": str(series.output)}
+        labels = {} if series.output is None else {"output": outputs(series.output)}
         if part in ("a", "b"):
             labels["side"], part = part, ""
         if series.model and names_models:
@@ -245,6 +246,12 @@ def _measures(
             contends = contends if series.output is None else contends[:, series.output]
             about = f"1 while the model may be the best by {spec}."
             yield (series.metric, "contender"), about, labels, contends.astype(int)
+
+
+def _output_labels(names: tuple[str, ...]) -> Callable[[int], str]:
+    """Outputs go by their names, unless they have none or two would read alike."""
+    labels = list(map(_label_value, names))
+    return labels.__getitem__ if names and len(set(labels)) == len(names) else str
 
 
 def _identifier(name: str) -> str:

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from runscore.cli.main import main
 
-EXTRAS = "dask duckdb jinja2 matplotlib msgspec orjson pandas polars prometheus_client pyarrow"
+EXTRAS = "dask duckdb jinja2 msgspec orjson pandas polars prometheus_client pyarrow"
 
 
 def run(folder, hidden=""):
@@ -73,6 +73,11 @@ def test_the_core_dependencies_are_enough(tmp_path):
     assert "firing" in output
     assert 'pip install ".[report]"' in output
     assert not list(tmp_path.iterdir())
+
+
+def test_the_live_demo_names_the_extra_that_it_needs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "aiohttp", None)
+    assert 'pip install ".[watch]"' in CliRunner().invoke(main, ["demo", "--live"]).output
 
 
 def test_the_report_goes_where_it_is_asked_to(tmp_path, monkeypatch):

@@ -71,4 +71,4 @@ def test_empty_wrappers_show_a_heading():
 def test_it_needs_no_extra():
     program = "import sys, runscore as rs; rs.Suite()._repr_html_(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"jinja2", "matplotlib", "pandas"} & set(loaded)
+    assert not {"jinja2", "pandas"} & set(loaded)

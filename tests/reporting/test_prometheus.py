@@ -110,6 +110,16 @@ def test_keys_stay_text_and_stay_apart(scrape):
     assert "(other)" not in found
 
 
+def test_outputs_go_by_their_names_unless_two_would_read_alike(scrape):
+    named = rs.PerOutput(rs.MAE(), names=["price", "km"])
+    named.update([1, 7], [0, 0])
+    found = scrape(named)
+    assert (found["mae", "price"], found["mae", "km"]) == (1, 7)
+    alike = rs.PerOutput(rs.MAE(), names=["x" * 200 + end for end in "ab"])
+    alike.update([1, 7], [0, 0])
+    assert scrape(alike)["mae", "1"] == 7
+
+
 def test_intervals_comparisons_and_outputs(scrape):
     y, a, b = np.random.default_rng(0).normal(size=(3, 200, 2))
     compare = rs.Compare(rs.PerOutput(rs.MAE()))

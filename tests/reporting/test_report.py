@@ -3,28 +3,22 @@
 import math
 import re
 import sys
-from datetime import timedelta
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
 
 import runscore as rs
 from runscore.expressions import e, mean, quantile, term
-from runscore.reporting import charts
+from runscore.reporting import axes, charts
 from runscore.reporting.distribution import PERCENTILES, distribution_of
 from runscore.reporting.series import Series
+from tests.nestings import NESTINGS, filled
+from tests.reporting.reading import figures, ranked, sections, words
 
 HOUR = timedelta(hours=1)
 SKETCHED = rs.Suite(rs.MAE(), rs.MedianAE())
-
-
-@pytest.fixture
-def page(tmp_path):
-    def page(accumulator, **options):
-        rs.report(accumulator, tmp_path / "report.html", **options)
-        return (tmp_path / "report.html").read_text("utf-8")
-
-    return page
 
 
 def fed(template, errors, **arguments):
@@ -37,18 +31,6 @@ def fed(template, errors, **arguments):
     models = [-errors, -2 * errors] if blueprint.schema.compares else [-errors]
     accumulator.update(np.zeros_like(errors), *models, **usual | arguments)
     return accumulator
-
-
-def sections(html):
-    return re.findall(r'<section id="(\w+)"', html)
-
-
-def figures(html):
-    return re.findall(r"<b>(.*?)</b>", html)
-
-
-def ranked(html):
-    return re.findall(r'scope="row">(.*?)<', html)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +46,7 @@ def ranked(html):
         (rs.GroupBy(rs.TimeRolling(rs.PerOutput(rs.R2(), "uniform"), HOUR)), "groups"),
         (
             rs.GroupBy(rs.Timeline(rs.Compare(rs.PerOutput(rs.MedianAE())), "month")),
-            "time groups distribution",
+            "leaderboard duel headline time groups distribution",
         ),
     ],
     ids=lambda each: str(getattr(each, "_spec", "")),
@@ -72,7 +54,7 @@ def ranked(html):
 def test_the_page_has_what_the_state_holds_and_changes_nothing(page, template, expected):
     accumulator = fed(template, np.arange(200) % 17)
     state = rs.dumps(accumulator)
-    assert sections(page(accumulator)) == ["headline", *expected.split()]
+    assert set(sections(page(accumulator))) - {"changes"} == {"headline", *expected.split()}
     assert rs.dumps(accumulator) == state
     assert "0 rows" in page(template)
 
@@ -85,7 +67,7 @@ def test_stored_state_gives_the_same_page(page):
 def test_the_headline_is_of_all_groups_and_times(page):
     html = page(fed(rs.GroupBy(rs.Timeline(rs.MAE(), HOUR)), [1, 1, 1, 9], t=[0, 0, 0, 9000]))
     assert figures(html) == ["3"]
-    assert "1970-01-01 00:00 to 1970-01-01 03:00 UTC" in html
+    assert "1970-01-01 to 1970-01-01 03:00 (UTC)" in html
 
 
 def test_the_headline_has_intervals_and_admits_what_is_missing(page):
@@ -93,8 +75,8 @@ def test_the_headline_has_intervals_and_admits_what_is_missing(page):
     accumulator = fed(suite, [*np.random.default_rng(0).uniform(1, 9, 500), math.nan])
     html, (value, low, high) = page(accumulator), accumulator.result()["mae"]
     assert figures(html) == [f"{value:.3f}", "undefined"]
-    for words in (f"{low:.3f} to {high:.3f}", "90% intervals", "1 invalid row skipped"):
-        assert words in html
+    for said in (f"{low:.3f} to {high:.3f}", "90% intervals", "1 invalid row skipped"):
+        assert said in html
 
 
 def test_the_weakest_groups_come_first(page):
@@ -118,7 +100,7 @@ def test_a_monitor_adds_its_counts(page):
     monitor.log_label("a", 4.0, t=1)
     html = page(monitor)
     assert figures(html) == ["3"]
-    assert "1 pending" in html
+    assert "matched 2 1 pair pending 1 wait" in words(html, "join")
 
 
 def test_the_size_is_bounded(page):
@@ -127,6 +109,7 @@ def test_the_size_is_bounded(page):
     huge = fed(rs.GroupBy(rs.Timeline(rs.MAE(), HOUR)), errors, key=rows, t=rows * 3600)
     html = page(huge)
     assert len(html) < 100_000
+    assert "The groups were too many to search." in words(html, "summary")
     assert ranked(html)[0] == str(np.abs(errors).argmax())
 
 
@@ -152,7 +135,9 @@ def test_a_long_line_keeps_its_spikes_and_its_gaps():
 def test_extreme_values_and_times_are_drawn(page, errors, t):
     timeline = rs.Timeline(rs.Suite(rs.MSE(), rs.MedianAE()), timedelta(microseconds=1))
     t = np.array(t, "M8[us]") if isinstance(t[0], str) else t
-    assert page(fed(timeline, errors, t=t)).count("<svg") == 4
+    html = page(fed(timeline, errors, t=t))
+    assert html.count("<svg") == 4 - ("No bucket has a value of MSE" in html)
+    assert not re.search(r"\bnan\b", html)
 
 
 @pytest.mark.parametrize(
@@ -204,21 +189,52 @@ def test_each_model_and_output_has_its_own_distribution():
     }
 
 
-def test_a_users_chart_style_neither_leaks_in_nor_changes(page):
-    import matplotlib
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [0, 1, 2, 400])
+@pytest.mark.parametrize("name", NESTINGS)
+def test_every_nesting_has_a_page(page, name, rows):
+    html = page(filled(NESTINGS[name], rows))
+    assert re.search(r"<li>\d+ rows?</li>", html)
+    assert not re.search(r"\b(nan|None)\b", html.partition("<footer")[0])
 
-    accumulator = fed(rs.MedianAE(), [1, 2, 3])
-    usual = page(accumulator)
-    with matplotlib.rc_context({"axes.linewidth": 9, "font.size": 30}):
-        assert page(accumulator) == usual
-        assert matplotlib.rcParams["font.size"] == 30
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([0.87, 0.91], "0.87 0.88 0.89 0.9 0.91"),
+        ([-3, 12], "−5 0 5 10 15"),
+        ([5, 5], "0 2 4 6"),
+        ([1e9, 1e9 + 1e-7], "0 0.25B 0.5B 0.75B 1B"),
+        ([2e-9, 8e-9], "0 2e−9 4e−9 6e−9 8e−9"),
+        ([math.nan, math.inf], "0 0.25 0.5 0.75 1"),
+    ],
+)
+def test_an_axis_has_round_labels(values, labels):
+    assert [tick.label for tick in axes.of_numbers(values).ticks] == labels.split()
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "labels"),
+    [
+        ("2026-03-01", "2026-04-29", "9 Mar,23 Mar,6 Apr,20 Apr"),
+        ("2026-03-28T20:00", "2026-03-29T10:00", "21:00,29 Mar,03:00,06:00,09:00"),
+        ("2025-08-01", "2026-07-01", "Sep,Nov,2026,Mar,May,Jul"),
+        ("2026-03-01", "2026-03-01", "1 Mar"),
+    ],
+)
+def test_times_are_labelled_on_the_zones_clock(start, end, labels):
+    ends = (
+        datetime.fromisoformat(each).replace(tzinfo=ZoneInfo("Europe/Rome"))
+        for each in (start, end)
+    )
+    assert [tick.label for tick in axes.of_times(*ends, HOUR).ticks] == labels.split(",")
 
 
 def test_a_failure_leaves_the_old_page(page, tmp_path, monkeypatch):
     old = page(rs.MAE())
     with pytest.raises(TypeError, match="accumulator or a Monitor"):
         page({"mae": 1.0})
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setitem(sys.modules, "jinja2", None)
     with pytest.raises(ModuleNotFoundError, match=r"\[report\]"):
         page(rs.MSE())
     assert (tmp_path / "report.html").read_text("utf-8") == old

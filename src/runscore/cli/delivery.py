@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 
 from runscore.cli.gates import RULE, exit_if_failed, load_baseline
 from runscore.cli.options import FILE
 from runscore.cli.output import print_results
-from runscore.cli.saved import State, results_of
+from runscore.cli.saved import State, is_url, results_of
 from runscore.cli.streams import flush_output
 from runscore.core.accumulator import Accumulator
 from runscore.rules.checking import Failure, check
 from runscore.rules.syntax import Rule
 from runscore.rules.tables import Results
+from runscore.sources.paths import STANDARD_INPUT
 from runscore.storage import save
 from runscore.support.text import printable
 from runscore.wrappers.means import Means
@@ -30,6 +32,7 @@ _OPTIONS = [
     click.option("--csv", "as_csv", is_flag=True, help="Print CSV."),
     click.option("--save", type=FILE, metavar="STATE", help="Write the state, to merge or show."),
     click.option("--report", type=FILE, metavar="HTML", help="Write a page with charts."),
+    click.option("--title", help="The title of --report's page."),
     click.option(
         "--mean-over",
         metavar="COL",
@@ -48,9 +51,8 @@ _OPTIONS = [
     click.option(
         "--min-count",
         type=click.IntRange(0),
-        default=0,
         metavar="N",
-        help="Exempt groups with fewer rows from --require-each.",
+        help="Exempt groups with fewer rows from --require-each, and leave them out of --report.",
     ),
     click.option(
         "--baseline",
@@ -67,17 +69,22 @@ class Delivery:
     as_csv: bool
     save: Path | None
     report: Path | None
+    title: str | None
     mean_over: tuple[str, ...]
     require: tuple[Rule, ...]
     require_each: tuple[Rule, ...]
-    min_count: int
+    min_count: int | None
     baseline: Path | None
 
     def __post_init__(self) -> None:
         if self.as_json and self.as_csv:
             raise click.UsageError("give --json or --csv, not both")
-        if self.min_count and not self.require_each:
-            raise click.UsageError("--min-count needs --require-each; or try --require 'count>=N'")
+        if self.min_count and not (self.require_each or self.report):
+            raise click.UsageError(
+                "--min-count needs --require-each or --report; or try --require 'count>=N'"
+            )
+        if self.title is not None and not self.report:
+            raise click.UsageError("--title needs --report")
         if self.mean_over and self.report:
             raise click.UsageError("--report pools the rows, so it cannot show --mean-over")
         if self.baseline:
@@ -114,15 +121,18 @@ class Delivery:
             if self.require:
                 failures += test(self.require)
             if self.require_each:
-                failures += test(self.require_each, each=True, min_count=self.min_count)
+                failures += test(self.require_each, each=True, min_count=self.min_count or 0)
         except ValueError as error:
             raise click.UsageError(printable(str(error))) from None
         return failures
 
-    def deliver(self, state: State) -> None:
-        """Saving comes last, so a step that failed can be run again and adds nothing twice."""
+    def deliver(self, state: State, subject: str | None = None) -> None:
+        """Saving comes last, so a step that failed can be run again and adds nothing twice.
+
+        `subject` says what was scored, for a report without a title.
+        """
         try:
-            self._present(state)
+            self._present(state, subject)
             if self.save:
                 save(state, self.save)
         except BaseException:
@@ -130,13 +140,14 @@ class Delivery:
                 click.echo(printable(f"{self.save} was not written"), err=True)
             raise
 
-    def _present(self, state: State) -> None:
+    def _present(self, state: State, subject: str | None) -> None:
         accumulator = self._results_of(state)
         failures = self._failures(accumulator)
         if self.report:
             from runscore.reporting.page import report
 
-            report(state, self.report)
+            title = subject if self.title is None else self.title
+            report(state, self.report, title=title, min_count=self.min_count)
         print_results(accumulator, "json" if self.as_json else "csv" if self.as_csv else None)
         flush_output()
         exit_if_failed(failures)
@@ -154,6 +165,24 @@ def with_delivery(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def subject_of(sources: Iterable[str], targets: Sequence[str] = ()) -> str:
+    """What was scored, in words. A page is shared, so it names no folder above a source.
+
+    >>> subject_of(["runs/march.csv", "-"], ["minutes"])
+    'Predictions of minutes in march.csv and standard input'
+    """
+    from runscore.reporting.wording import listed
+
+    names = listed(list(dict.fromkeys(map(_short_name, sources))))
+    return f"Predictions of {listed(targets)} in {names}" if targets else f"Scores in {names}"
+
+
+def _short_name(source: str) -> str:
+    if source == STANDARD_INPUT:
+        return "standard input"
+    return urlsplit(source).netloc if is_url(source) else Path(os.path.abspath(source)).name
 
 
 def refuse_overwriting(inputs: Iterable[str | Path], *outputs: Path | None) -> None:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import click
 
+from runscore.support.extras import require_extra
+
 
 @click.command()
 @click.option(
@@ -14,14 +16,29 @@ import click
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the report here, and not to a new file in the temporary folder.",
 )
-def demo(report: Path | None) -> None:
+@click.option(
+    "--live", is_flag=True, help="Replay the readings into a live page. It needs the watch extra."
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="The live page's port. Default: a free one."
+)
+def demo(report: Path | None, live: bool, port: int | None) -> None:
     """Race models as they learn, then monitor one whose labels come late."""
+    if (live and report) or (port is not None and not live):
+        raise click.UsageError("--port needs --live, and --report is for the demo without it")
     from rich.console import Console
 
     from runscore.cli import demo_learning, demo_monitoring
     from runscore.reporting import page
 
     console = Console(markup=False, highlight=False, emoji=False)
+    if live:
+        for module in ("aiohttp", "jinja2", "msgspec", "prometheus_client", "pyarrow"):
+            require_extra(module, "watch")
+        from runscore.cli import demo_live
+
+        demo_live.show(console, port or 0)
+        return
     console.rule("1. A race of models as they learn")
     demo_learning.show(console)
     console.print()

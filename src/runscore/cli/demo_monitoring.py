@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from rich.console import Console
@@ -23,6 +24,16 @@ WaterFlow, by Tecnojest s.r.l.
 """
 
 
+class Event(NamedTuple):
+    """A forecast, or the reading that it was for."""
+
+    time: datetime
+    number: int
+    pipe: str | None
+    flow: float
+    is_reading: bool
+
+
 def show(console: Console) -> rs.GroupBy:
     """Replay the data, and return the scores of each day, by the time of day."""
     console.print(INTRODUCTION)
@@ -30,36 +41,48 @@ def show(console: Console) -> rs.GroupBy:
     suite = rs.Suite(rs.MAE(), rs.MBE(), p95=rs.ErrorQuantile(0.95))
     history = rs.GroupBy(rs.Timeline(rs.WithInterval(suite), "day", ZONE), "time of day")
 
-    def announce(change: Change) -> None:
-        when = datetime.fromtimestamp(change.time, ZoneInfo(ZONE))
-        colour = {"firing": "bold red", "ok": "green"}.get(change.state, "yellow")
-        console.print(f"  {when:%Y-%m-%d %H:%M}  {change}", style=colour)
-
     def record(match: Match) -> None:
         t = rows[match.id][0]["Time"]
         start = t.hour // 6 * 6
         history.update(match.y_true, match.y_pred, t=t, key=f"{start:02}:00–{start + 6:02}:00")
 
-    monitor = rs.Monitor(
-        rs.TimeRolling(rs.MAE(), timedelta(days=1), buckets=24),
-        max_wait=2 * DELAY,
-        clock="event",
-        alerts=[rs.Alert("mae>8", min_count=12, on_change=announce)],
-        on_match=record,
-    )
-    _replay(rows, monitor)
+    monitor = monitor_of(rs.TimeRolling(rs.MAE(), timedelta(days=1), buckets=24), console, record)
+    for event in events(rows):
+        log(monitor, event)
     counts = ", ".join(f"{count:,} {name}" for name, count in monitor.stats._asdict().items())
     console.print(f"\n{counts}", soft_wrap=True)
     return history
 
 
-def _replay(rows: Any, monitor: rs.Monitor) -> None:
-    """Log each forecast and, later, its reading, which the model learns only then."""
-    model = dummy.StatisticRegressor(stats.EWMean(0.3))
+def monitor_of(
+    views: Any, console: Console, on_match: Callable[[Match], None] | None = None
+) -> rs.Monitor:
+    """A monitor for a replay, whose alert speaks on the console."""
+
+    def announce(change: Change) -> None:
+        when = datetime.fromtimestamp(change.time, ZoneInfo(ZONE))
+        colour = {"firing": "bold red", "ok": "green"}.get(change.state, "yellow")
+        console.print(f"  {when:%Y-%m-%d %H:%M}  {change}", style=colour)
+
+    alert = rs.Alert("mae>8", min_count=12, on_change=announce)
+    return rs.Monitor(views, 2 * DELAY, clock="event", alerts=[alert], on_match=on_match)
+
+
+def events(rows: Any, pipe: str | None = None) -> Iterator[Event]:
+    """Each forecast and, later, its reading, which the model learns only then."""
+    model: Any = dummy.StatisticRegressor(stats.EWMean(0.3))
     model.learn_one(*rows[0])
     for number, x, y, *_ in stream.simulate_qa(rows[1:], "Time", DELAY):
         if y is None:
-            monitor.log_prediction(number + 1, model.predict_one(x), t=x["Time"])
+            yield Event(x["Time"], number + 1, pipe, model.predict_one(x), False)
         else:
-            monitor.log_label(number + 1, y, t=x["Time"] + DELAY)
+            yield Event(x["Time"] + DELAY, number + 1, pipe, y, True)
             model.learn_one(x, y)
+
+
+def log(monitor: rs.Monitor, event: Event) -> None:
+    id = event.number if event.pipe is None else f"{event.pipe}{event.number}"
+    if event.is_reading:
+        monitor.log_label(id, event.flow, t=event.time)
+    else:
+        monitor.log_prediction(id, event.flow, t=event.time, key=event.pipe)

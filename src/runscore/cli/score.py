@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from runscore.cli import options
-from runscore.cli.delivery import Delivery, refuse_overwriting, with_delivery
+from runscore.cli.delivery import Delivery, refuse_overwriting, subject_of, with_delivery
 from runscore.cli.notation import with_notation
 from runscore.core.accumulator import Accumulator
 from runscore.inference.intervals import WithInterval
@@ -145,7 +145,7 @@ def score(
         accumulator = sources.score(
             template, roles | inputs, Notation(**notation), compares, progress
         )
-    delivery.deliver(accumulator)
+    delivery.deliver(accumulator, subject_of(files, y_true))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from runscore.cli import options
-from runscore.cli.delivery import Delivery, refuse_overwriting, with_delivery
+from runscore.cli.delivery import Delivery, refuse_overwriting, subject_of, with_delivery
 from runscore.cli.saved import is_url, load_state, results_of
 from runscore.core.accumulator import Accumulator
 from runscore.rules.tables import timeline_in
@@ -65,7 +65,7 @@ def _merge(
         total = _regrouped(results_of(total), delivery.keys_for(by))
     if every:
         total = _reevicted(results_of(total), every)
-    delivery.deliver(total)
+    delivery.deliver(total, subject_of(files))
 
 
 def _one_view(state: Any, view: str) -> Any:

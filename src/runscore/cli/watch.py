@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from runscore.monitoring.service.inbox import Inbox
     from runscore.monitoring.service.kafka import Subscription
     from runscore.monitoring.service.watcher import Watcher
+    from runscore.reporting.live import LivePage
 
 
 def _parse_shard(text: str) -> tuple[int, int]:
@@ -100,7 +101,12 @@ def _choice(name: str, *values: str, help: str) -> Callable[[Any], Any]:
 @_choice("--count-at", "label", "prediction", help="Whose time a pair counts at.")
 @_choice("--on-repeat", "first", "last", help="Which of two pending values for an id is kept.")
 @_option("--alert", "alerts", type=RULE, multiple=True, help="Such as 'mae>8'. Repeatable.")
-@_option("--min-count", default=0, help="With fewer rows, a group's alerts have no data.")
+@_option(
+    "--min-count",
+    type=click.IntRange(0),
+    metavar="N",
+    help="With fewer rows, a group's alerts have no data, and the page does not list it.",
+)
 @_option("--hold", type=DURATION, help="How long a rule must be true before its alert fires.")
 @_option(
     "--webhook", metavar="URL", envvar="RUNSCORE_WEBHOOK", help="Post each change of an alert here."
@@ -112,8 +118,10 @@ def _choice(name: str, *values: str, help: str) -> Callable[[Any], Any]:
     "--listen",
     metavar="ADDRESS",
     multiple=True,
-    help="Take events at http://127.0.0.1:8125, or at a Unix socket's path. Repeatable.",
+    help="Take events at http://127.0.0.1:8125, which also serves a live page, "
+    "or at a Unix socket's path. Repeatable.",
 )
+@_option("--title", help="The live page's title.")
 @_option("--token-file", type=FILE, help="Holds the token for HTTP. Default: $RUNSCORE_TOKEN.")
 @_option("--kafka", metavar="HOST:PORT", help="Read events from these brokers.")
 @_option("--topic", "topics", multiple=True, help="A topic of Kafka's. Repeatable.")
@@ -171,9 +179,16 @@ def watch(**given: Any) -> None:
 
 
 def _monitor(views: Any, given: dict[str, Any], on_change: Any, baseline: Any) -> rs.Monitor:
-    if not given["alerts"] and (given["min_count"] or given["hold"] or given["webhook"]):
-        raise ValueError("--min-count, --hold and --webhook need --alert")
-    settings = given["min_count"], given["hold"] or timedelta(0), on_change
+    from runscore.monitoring.addresses import as_url
+
+    has_page = any(map(as_url, given["listen"]))
+    if not given["alerts"] and (given["hold"] or given["webhook"]):
+        raise ValueError("--hold and --webhook need --alert")
+    if given["min_count"] and not (given["alerts"] or has_page):
+        raise ValueError("--min-count needs --alert, or a URL to --listen at")
+    if given["title"] is not None and not has_page:
+        raise ValueError("--title is the live page's, which needs a URL to --listen at")
+    settings = given["min_count"] or 0, given["hold"] or timedelta(0), on_change
     names = "max_wait", "max_pending", "count_at", "clock", "on_repeat", "retention"
     return rs.Monitor(
         views,
@@ -220,7 +235,7 @@ def _start(
         yield f"serving metrics at {watcher.serve_metrics(given['host'], given['port'])}"
     for address in given["listen"]:
         if url := as_url(address):
-            yield f"listening on {watcher.serve(url, token)}"
+            yield f"listening on {watcher.serve(url, token, _page(given))}"
         else:
             watcher.listen(Path(address))
             yield f"listening on {address}"
@@ -228,6 +243,13 @@ def _start(
         watcher.consume(subscription)
     elif not given["listen"]:
         watcher.read(0)
+
+
+def _page(given: dict[str, Any]) -> LivePage:
+    from runscore.reporting.live import LivePage
+
+    usual = f"Live predictions of {given['y_true']}" if given["y_true"] else "Live predictions"
+    return LivePage(usual if given["title"] is None else given["title"], given["min_count"])
 
 
 def _require_sound(inbox: Inbox, is_whole: bool) -> None:

@@ -34,7 +34,6 @@ MOST_CHANGES = 10_000  # in one line of JSON
 MOST_MESSAGES = 10_000  # that wait for a reader
 FAREWELL = 3.0  # seconds
 REST_FACTOR = 4  # large results are shown less often, to leave time for the rows
-ROWS_TO_DIAGNOSE = 1000
 _COLOURS = {"firing": "bold red", "pending": "yellow", "no data": "yellow", "ok": "green"}
 _KEYS_NAMED = 5
 
@@ -111,12 +110,10 @@ class Display(logging.Handler):
     def refresh(self) -> None:
         if time.monotonic() >= self._rested_at:
             self._results.offer(self._show)
-        diagnosis = self._inbox.diagnosis
-        if self._inbox.monitor.stats.logged >= ROWS_TO_DIAGNOSE:
-            for find in (diagnosis.missing_fields, diagnosis.no_matches):
-                if find.__name__ not in self._diagnosed and (fault := find()):
-                    self._diagnosed.add(find.__name__)
-                    self.say(fault)
+        for kind, fault in self._inbox.diagnosis.faults().items():
+            if kind not in self._diagnosed:
+                self._diagnosed.add(kind)
+                self.say(fault)
 
     def _show(self, is_last: bool = False) -> None:
         monitor, start = self._inbox.monitor, time.thread_time()

@@ -109,6 +109,13 @@ class Alert:
         keys, tracks = self._groups
         return dict(zip(keys, map(STATES.__getitem__, tracks["state"].tolist()), strict=True))
 
+    @property
+    def since(self) -> dict[Any, float]:
+        """For each group that is pending or firing, since when its rule has been true."""
+        keys, tracks = self._groups
+        (met,) = np.nonzero(~np.isnan(tracks["since"]))
+        return {keys[i]: float(tracks["since"][i]) for i in met.tolist()}
+
     def try_on(self, accumulator: Accumulator) -> None:
         """Refuse a rule that names what the accumulator lacks."""
         if not self.is_on_count:

@@ -6,7 +6,8 @@ from html import escape
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.snapshot import Snapshot
-from runscore.reporting.series import Series, counted, key_parts, number, series_of, text
+from runscore.reporting.series import Series, series_of
+from runscore.reporting.wording import counted, key_parts, key_text, number, text
 
 MOST_ROWS = 20
 MOST_SERIES = 50
@@ -52,12 +53,12 @@ def _across(snapshot: Snapshot, series: list[Series]) -> list[list[str]]:
         )
         if starts is not None and blueprint.bucket_start is not None:
             labels.append(blueprint.bucket_start(int(starts[row])))
-        table.append([*map(text, labels), f"{count:,}", *(_cell(each, row) for each in series)])
+        table.append([*map(key_text, labels), f"{count:,}", *(_cell(each, row) for each in series)])
     return table
 
 
 def _cell(series: Series, row: int) -> str:
-    interval = series.interval(row)
+    interval = series.interval(row, number)
     return number(series.values[row]) + (interval and f" ({interval})")
 
 

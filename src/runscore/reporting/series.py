@@ -1,10 +1,11 @@
-"""Results of every shape as one list of series, and the words and digits that show them."""
+"""Results of every shape as one list of series."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +15,7 @@ from runscore.core.accumulator import Accumulator
 from runscore.core.snapshot import Snapshot
 from runscore.core.view import Readings
 from runscore.inference.results import NO_VERDICT, Comparison, Estimate, Ranking
-from runscore.support.text import printable
-
-LONGEST_TEXT = 200
+from runscore.reporting.wording import figure, text
 
 
 class Series(NamedTuple):
@@ -34,6 +33,7 @@ class Series(NamedTuple):
     model: str = ""
     subject: str = ""
     """The model or the difference that it is about, by the user's names."""
+    output_name: str = ""
 
     @property
     def is_contrast(self) -> bool:
@@ -49,31 +49,56 @@ class Series(NamedTuple):
     @property
     def label(self) -> str:
         """What sets it apart from the metric's other series."""
-        output = "" if self.output is None else f"output {self.output}"
+        output = output_text(self.output, self.output_name)
         return ", ".join(filter(None, [output, text(self.subject)]))
 
     @property
     def heading(self) -> str:
         return f"{text(self.metric)} {self.label}".strip()
 
-    def interval(self, row: int) -> str:
+    def of(self, rows: NDArray[np.bool_] | slice) -> Series:
+        """The values and bounds of some rows."""
+        low, high = (None if each is None else each[rows] for each in (self.low, self.high))
+        return self._replace(values=self.values[rows], low=low, high=high, verdicts=None)
+
+    def interval(self, row: int, digits: Callable[[float], str] = figure) -> str:
         """Its interval and verdict in words, if it has any."""
         words = (
             [] if self.verdicts is None or not self.verdicts[row] else [text(self.verdicts[row])]
         )
         if self.low is not None and self.high is not None and not math.isnan(self.low[row]):
-            words.insert(0, f"{number(self.low[row])} to {number(self.high[row])}")
+            words.insert(0, f"{digits(self.low[row])} to {digits(self.high[row])}")
         return ", ".join(words)
 
 
 def series_of(snapshot: Snapshot, most_outputs: int | None = None) -> list[Series]:
-    view = snapshot.blueprint.view
+    view, names = snapshot.blueprint.view, dict(enumerate(snapshot.blueprint.schema.output_names))
     return [
-        each
+        each if each.output is None else each._replace(output_name=names.get(each.output, ""))
         for metric, results in snapshot.results.items()
         for by_output in islice(zip(*_parts(view, metric, results), strict=True), most_outputs)
         for each in by_output
     ]
+
+
+def by_metric(series: list[Series]) -> dict[str, list[Series]]:
+    return {metric: list(some) for metric, some in groupby(series, attrgetter("metric"))}
+
+
+def lead_metric(snapshot: Snapshot) -> str | None:
+    """What results are judged by: the first metric that has a direction and is mostly defined."""
+    members, has_rows = snapshot.blueprint.view.members, snapshot.counts > 0
+    defined = {
+        metric: max(np.count_nonzero(~np.isnan(each.values[has_rows])) for each in series)
+        for metric, series in by_metric(series_of(snapshot, 10)).items()
+        if members[metric].better is not None
+    }
+    most = max(defined.values(), default=0)
+    return next((metric for metric, count in defined.items() if 2 * count > most), None)
+
+
+def output_text(output: int | None, name: str) -> str:
+    return "" if output is None else text(name) or f"output {output}"
 
 
 def _parts(view: Any, metric: str, results: Any) -> list[Iterator[Series]]:
@@ -125,32 +150,3 @@ def frozen(source: Any) -> tuple[Any, dict[str, int]]:
     if not isinstance(source, Monitor):
         raise TypeError(f"expected an accumulator or a Monitor, not {source!r:.80}")
     return source.snapshot(), source.stats._asdict()
-
-
-def key_parts(key: Any, names: tuple[str, ...] | None) -> tuple[Any, ...]:
-    """A part for each name, or the whole key if there is at most one."""
-    return key if names and len(names) > 1 else (key,)
-
-
-def number(value: float) -> str:
-    """Four significant digits, or more where 0.99999 would read as a perfect 1.
-
-    >>> [number(each) for each in (2 / 3, 0.999991, 123456.7, 3e-9, math.nan)]
-    ['0.6667', '0.99999', '123,457', '3.000e-09', 'undefined']
-    """
-    if math.isnan(value):
-        return "undefined"
-    if abs(value) < 1e12 and (abs(value) >= 999.95 or value == round(value)):
-        return f"{value:z,.0f}"
-    shown = (f"{value:#.{digits}g}" for digits in range(4, 18))
-    return next(each for each in shown if float(each) != 1)
-
-
-def text(value: Any) -> str:
-    """A key or a name, printable and of bounded length."""
-    whole = str(value)
-    return printable(whole[:LONGEST_TEXT]) + "…" * (len(whole) > LONGEST_TEXT)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -8,6 +8,7 @@ from runscore.monitoring.monitor import Monitor
 from runscore.monitoring.service.decoding import Decoder
 
 MOST_SAMPLED = 10_000  # lines
+ROWS_TO_DIAGNOSE = 1000
 
 
 class Diagnosis:
@@ -35,6 +36,13 @@ class Diagnosis:
                 if len(str(line.id)) < 200:
                     side[str(line.id).strip()] = line.id
         self._room = max(0, self._room - len(lines))
+
+    def faults(self) -> dict[str, str]:
+        """What is amiss, by its kind, once enough rows have come to tell."""
+        if self._monitor.stats.logged < ROWS_TO_DIAGNOSE:
+            return {}
+        found = {"fields": self.missing_fields(), "matches": self.no_matches()}
+        return {kind: fault for kind, fault in found.items() if fault}
 
     def missing_fields(self) -> str | None:
         if not (missing := self._decoder.missing()):

@@ -1,4 +1,4 @@
-"""A watcher's HTTP server: it takes events, and serves the metrics and the state."""
+"""A watcher's HTTP server: it takes events, and serves the page, the metrics and the state."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from runscore.monitoring.addresses import FIRST_LINE, SENDER, is_sender
+from runscore.monitoring.service.drawing import Drawings, Page
 from runscore.monitoring.service.dumping import Dump
 from runscore.monitoring.service.inbox import Inbox
 
@@ -23,6 +24,7 @@ QUEUE_BYTES = 128 << 20
 BODY_SECONDS = 30
 MOST_FAULTS = 10  # in an answer
 _RETRY = {"Retry-After": "1"}
+_BEARER = {"WWW-Authenticate": "Bearer"}
 _SAFE = {"X-Content-Type-Options": "nosniff", "Cross-Origin-Resource-Policy": "same-origin"}
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -36,20 +38,26 @@ def is_loopback(host: str | None) -> bool:
 
 
 class Routes:
-    """`expose` gives the page for Prometheus, and its type."""
+    """`expose` gives the text for Prometheus, and its type."""
 
     def __init__(
-        self, inbox: Inbox, token: str | None, expose: Callable[[], tuple[bytes, str]]
+        self, inbox: Inbox, token: str | None, page: Page, expose: Callable[[], tuple[bytes, str]]
     ) -> None:
         self._inbox, self._token, self._expose = inbox, token, expose
         self._queued, self._fault = 0, ""
+        self._page, self._drawings = page, Drawings(inbox, page, lambda: self._fault)
         self.writer = ThreadPoolExecutor(1, "runscore-events")
         self._dumping = asyncio.Lock()
 
     def application(self) -> web.Application:
         @web.middleware
         async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-            self._admit(request)
+            try:
+                self._admit(request)
+            except web.HTTPUnauthorized:
+                if request.path == "/" and "text/html" in request.headers.get("Accept", ""):
+                    return self._html(self._page.locked.encode(), 401, _BEARER)
+                raise
             return await handler(request)
 
         async def protect(request: web.Request, response: web.StreamResponse) -> None:
@@ -57,6 +65,7 @@ class Routes:
 
         application = web.Application(middlewares=[guard], client_max_size=LARGEST_BODY)
         application.on_response_prepare.append(protect)
+        application.router.add_get("/", self._live_page)
         application.router.add_post("/events", self._events)
         application.router.add_get("/metrics", self._metrics)
         application.router.add_get("/state", self._state, allow_head=False)
@@ -81,7 +90,7 @@ class Routes:
         is_right = hmac.compare_digest(given.encode(errors="replace"), self._token.encode())
         if not (is_right and scheme.lower() == "bearer"):
             advice = "send the token, as Authorization: Bearer TOKEN\n"
-            raise web.HTTPUnauthorized(text=advice, headers={"WWW-Authenticate": "Bearer"})
+            raise web.HTTPUnauthorized(text=advice, headers=_BEARER)
 
     async def _events(self, request: web.Request) -> web.Response:
         sender, first = request.headers.get(SENDER), request.headers.get(FIRST_LINE, "0")
@@ -118,6 +127,20 @@ class Routes:
         self._fault = ""
         errors = [{"line": line - first, "error": reason} for line, reason in faults[:MOST_FAULTS]]
         return web.json_response({"invalid": len(faults), "errors": errors})
+
+    async def _live_page(self, request: web.Request) -> web.Response:
+        if (drawn := await self._drawings.latest()) is None:
+            advice = "cannot draw the page: the watcher's standard error says why\n"
+            raise web.HTTPServiceUnavailable(text=advice, headers=_RETRY)
+        return self._html(drawn, 200, {})
+
+    def _html(self, body: bytes, status: int, headers: dict[str, str]) -> web.Response:
+        own = {
+            "Content-Type": "text/html; charset=utf-8",
+            "Content-Security-Policy": f"{self._page.policy}; frame-ancestors 'none'",
+            "Cache-Control": "no-store",
+        }
+        return web.Response(body=body, status=status, headers=own | headers)
 
     async def _metrics(self, request: web.Request) -> web.Response:
         page, kind = await asyncio.to_thread(self._expose)

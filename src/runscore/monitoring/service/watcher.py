@@ -15,6 +15,7 @@ from typing import Any, Self
 from runscore.monitoring.addresses import TOKEN_VARIABLE, Endpoint
 from runscore.monitoring.service import pipes, sockets
 from runscore.monitoring.service.checkpoints import Checkpoints, checkpointing
+from runscore.monitoring.service.drawing import Page
 from runscore.monitoring.service.inbox import Inbox
 from runscore.monitoring.service.kafka import Subscription, consuming
 from runscore.support.extras import require_extra
@@ -68,8 +69,8 @@ class Watcher(ExitStack):
         self.callback(server.shutdown)
         return f"{_url(host, server.server_port)}/metrics"
 
-    def serve(self, url: str, token: str | None) -> str:
-        """Take events over HTTP, and return the address."""
+    def serve(self, url: str, token: str | None, page: Page) -> str:
+        """Take events and show the page over HTTP, and return the address."""
         require_extra("aiohttp", "watch")
         from runscore.monitoring.service import http
 
@@ -83,7 +84,9 @@ class Watcher(ExitStack):
             )
         client = require_extra("prometheus_client", "prometheus")
         kind = "text/plain; version=0.0.4; charset=utf-8"
-        routes = http.Routes(self._inbox, token, lambda: (client.generate_latest(registry), kind))
+        routes = http.Routes(
+            self._inbox, token, page, lambda: (client.generate_latest(registry), kind)
+        )
         return _url(where.host, self._open(http.serving(where.host, where.port, routes)))
 
     def listen(self, path: Path) -> None:
