@@ -104,9 +104,27 @@ def test_the_leaderboard_has_each_gap_with_its_interval(page):
 
 def test_the_city_where_the_winner_loses_stands_out_and_groups_are_counted(page):
     html = page(stories.new_model_fails_in_one_city())
-    for said in ("new beats old", "in 39 groups, and behind in 1", "For city c1, new loses to old"):
+    for said in ("new beats old", "in 39 groups, and behind in 1", "It loses for city c1 ("):
         assert said in words(html, "summary")
     assert "ahead in 39 groups behind in 1 city c1 loses" in words(html, "duel")
+
+
+def test_a_small_loss_is_not_hidden_by_larger_wins_of_all_sizes(page):
+    cities, _, (old, new) = stories.deliveries()
+    compared = rs.GroupBy(rs.Compare(rs.MAE(), models=["old", "new"], looks="one"), "city")
+    scales = np.where(cities == 1, 0.1, np.geomspace(0.5, 20, 40)[cities])
+    compared.update(0 * old, scales * old, scales * new * np.where(cities == 1, 4, 0.5), key=cities)
+    assert "It loses for city 1 (" in words(page(compared), "summary")
+
+
+def test_equal_models_are_seldom_said_to_lose_anywhere(page):
+    def has_a_loss(seed):
+        cities, _, errors = stories.deliveries(seed)
+        board = rs.GroupBy(rs.Leaderboard(rs.MAE(), ["x", "y"], looks="one"))
+        board.update(np.zeros(len(cities)), errors.T, key=cities)
+        return "It loses for" in page(board)
+
+    assert sum(map(has_a_loss, range(40))) <= 3
 
 
 def test_groups_of_one_row_are_left_out_by_default(scored):

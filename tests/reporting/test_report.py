@@ -180,7 +180,7 @@ def test_a_users_own_sketch_of_signed_errors_is_drawn():
 
 
 def test_each_model_and_output_has_its_own_distribution():
-    curves = distribution_of(fed(rs.Compare(rs.PerOutput(SKETCHED)), [1, 1, 1])).curves
+    curves = distribution_of(fed(rs.Compare(rs.PerOutput(SKETCHED)), [1, 1, 1]), ["a", "b"]).curves
     assert {curve.label: curve.percentiles[0] for curve in curves} == {
         "output 0, a": 1,
         "output 0, b": 2,

@@ -58,7 +58,7 @@ def contents(
     changed = changes.changes(timed, least(timed), alarm) if timed else None
     fought = duel.duel(raced, least(raced)) if raced and raced.schema.grouped else None
     quantiles, intervals = calibration.of_quantiles(first), calibration.of_intervals(first)
-    distribution = distribution_of(first.total) if first.can_merge else None
+    distribution = distribution_of(first.total, first.best_models) if first.can_merge else None
     findings = [
         *alerts.findings(monitored.alerts),
         *(monitored.join.findings if monitored.join else []),
@@ -68,6 +68,8 @@ def contents(
         *calibration.findings(quantiles, intervals),
     ]
     headlined = [view for view in views if view is first or view not in (timed, raced)]
+    if raced is first and boards and len(first.members) == 1 and not first.schema.per_output:
+        headlined.remove(first)  # the leaderboard has all of it
     return {
         "title": _usual_title(first) if title is None else title,
         "facts": _facts(first, timed, grouped, monitored.clock),

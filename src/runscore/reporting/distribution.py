@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Distribution(NamedTuple):
     curves: list[Curve]
 
 
-def distribution_of(total: Any) -> Distribution | None:
+def distribution_of(total: Any, best_models: Sequence[str] = ()) -> Distribution | None:
     """For a private accumulator with one result. None if it has no sketch of errors, or no rows."""
     sketches = [
         part
@@ -48,6 +49,7 @@ def distribution_of(total: Any) -> Distribution | None:
             Expression("quantile", (sketch.arguments[0], expression(q)), sketch.value)
             for q in levels
         ],
+        best_models,
     )
     percentiles, slices = np.split(quantiles, [len(PERCENTILES)], 1)
     buckets_per_octave = 2 ** (52 - sketch.value)

@@ -24,8 +24,10 @@ def parts_of(accumulator: Accumulator) -> Iterator[Expression]:
         yield from member.formula.walk()
 
 
-def reread(total: Accumulator, formulas: Sequence[Expression]) -> tuple[list[str], Readings]:
-    """The labels of the first few lanes, and for each a row of the formulas' values.
+def reread(
+    total: Accumulator, formulas: Sequence[Expression], best: Sequence[str]
+) -> tuple[list[str], Readings]:
+    """The labels of a few lanes, of the `best` models, and for each a row of the formulas' values.
 
     The state moves to a store that keeps the same and reads other formulas. So windows, decay and
     blocks are merged just as they are for the metrics themselves.
@@ -37,18 +39,21 @@ def reread(total: Accumulator, formulas: Sequence[Expression]) -> tuple[list[str
     )
     store.load(held.dump([0]), 1)
     values = np.frombuffer(store.read_all(1)[0])[1 : 1 + models * outputs * len(formulas)]
-    lanes = _lanes(total, outputs)
+    lanes = _lanes(total, outputs, best[:MOST_LANES])
     return list(lanes.values()), values.reshape(-1, len(formulas))[list(lanes)]
 
 
-def _lanes(total: Accumulator, outputs: int) -> dict[int, str]:
+def _lanes(total: Accumulator, outputs: int, best: Sequence[str]) -> dict[int, str]:
     """A model's lanes come after all the previous one's."""
     schema = total.blueprint.schema
-    models, names = schema.models or ("",), dict(enumerate(schema.output_names))
+    names = dict(enumerate(schema.output_names))
+    models = {place: text(name) for place, name in enumerate(schema.models) if name in best} or {
+        0: ""
+    }
     return {
         place * outputs + output: ", ".join(
             filter(None, [output_text(output, names.get(output, "")) * schema.per_output, model])
         )
-        for output in range(min(outputs, max(1, MOST_LANES // len(models))))
-        for place, model in enumerate(map(text, models[:MOST_LANES]))
+        for output in range(min(outputs, MOST_LANES // len(models)))
+        for place, model in models.items()
     }

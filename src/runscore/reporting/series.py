@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -86,15 +86,18 @@ def by_metric(series: list[Series]) -> dict[str, list[Series]]:
 
 
 def lead_metric(snapshot: Snapshot) -> str | None:
-    """What results are judged by: the first metric that has a direction and is mostly defined."""
+    """What results are judged by: the first metric that has a direction and is mostly finite."""
     members, has_rows = snapshot.blueprint.view.members, snapshot.counts > 0
-    defined = {
-        metric: max(np.count_nonzero(~np.isnan(each.values[has_rows])) for each in series)
-        for metric, series in by_metric(series_of(snapshot, 10)).items()
-        if members[metric].better is not None
+    shown = by_metric(series_of(snapshot, 10))
+    directed = [metric for metric in shown if members[metric].better is not None]
+    finite = {
+        metric: max(np.isfinite(each.values[has_rows]).sum() for each in shown[metric])
+        for metric in directed
     }
-    most = max(defined.values(), default=0)
-    return next((metric for metric, count in defined.items() if 2 * count > most), None)
+    most = max(finite.values(), default=0)
+    usable = (metric for metric in directed if 2 * finite[metric] > most)
+    infinite = (metric for metric in directed if np.isinf(shown[metric][0].values).any())
+    return next(chain(usable, infinite), None)
 
 
 def output_text(output: int | None, name: str) -> str:

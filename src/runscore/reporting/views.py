@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 
 from runscore.core.snapshot import Snapshot
 from runscore.core.view import Readings
-from runscore.reporting.series import Series, lead_metric, series_of
+from runscore.reporting.series import Series, lead_metric, output_text, series_of
 from runscore.reporting.wording import duration, metric_text, moment
 from runscore.rules.tables import overall
 from runscore.wrappers.windows import Decayed, Rolling, TimeRolling
+
+Turn = Literal["better", "worse", ""]
 
 
 class ShownView:
@@ -64,7 +66,13 @@ class ShownView:
     def title(self, metric: str) -> str:
         return metric_text(metric, self.members[metric])
 
-    def turn(self, metric: str, before: float, after: float) -> Literal["better", "worse", ""]:
+    def title_of_first(self, metric: str) -> str:
+        """With the name of the first output, which is the one that is explained."""
+        first = self.series[0]
+        output = output_text(first.output, first.output_name)
+        return f"{self.title(metric)} of {output}" if output else self.title(metric)
+
+    def turn(self, metric: str, before: float, after: float) -> Turn:
         """Which way a metric went."""
         old, new = self.members[metric].badness(np.array([before, after]))
         return "worse" if new > old else "better" if new < old else ""

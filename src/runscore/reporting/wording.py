@@ -82,6 +82,11 @@ def key_text(key: Any) -> str:
     return "(blank)" if key is None or not str(key).strip() else text(key)
 
 
+def group_text(key: Any, names: tuple[str, ...] | None) -> str:
+    """As in "city Rome"."""
+    return f"{text(names[0])} {key_text(key)}" if names and len(names) == 1 else key_text(key)
+
+
 def metric_text(name: str, member: Member) -> str:
     """A metric that the user has not named goes by its class: MAE, and not mae."""
     kind: str = member.spec.kind.__name__

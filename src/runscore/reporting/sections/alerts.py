@@ -19,13 +19,13 @@ from runscore.reporting.wording import (
     counted,
     duration,
     figure,
-    key_text,
+    group_text,
     listed,
     moment,
     text,
 )
 
-MOST_GROUPS = 12
+MOST_GROUPS = 6
 _URGENCY: tuple[State, ...] = ("firing", "pending", "ok", "no data")
 
 
@@ -64,7 +64,7 @@ def standing(alert: Alert, view: ShownView, now: datetime) -> Standing:
     values = _values(alert, view, now) if keys and not alert.is_on_count else {}
     breaches = [
         Breach(
-            _group_text(key, view.schema.key_names) * is_grouped,
+            group_text(key, view.schema.key_names) * is_grouped,
             states.get(key, "pending"),
             "" if math.isnan(value := values.get(key, math.nan)) else figure(value),
             datetime.fromtimestamp(math.floor(since[key]), now.tzinfo),
@@ -81,11 +81,6 @@ def standing(alert: Alert, view: ShownView, now: datetime) -> Standing:
         breaches,
         len(keys[MOST_GROUPS:]),
     )
-
-
-def _group_text(key: Any, names: tuple[str, ...] | None) -> str:
-    """As an explanation calls it: "city Rome"."""
-    return f"{text(names[0])} {key_text(key)}" if names and len(names) == 1 else key_text(key)
 
 
 def _values(alert: Alert, view: ShownView, now: datetime) -> dict[Any, float]:

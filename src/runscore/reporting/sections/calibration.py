@@ -53,7 +53,7 @@ def _read(view: ShownView, formulas: dict[float, Expression]) -> Calibration | N
     if not (formulas and view.can_merge and view.whole.count):
         return None
     levels = sorted(formulas)
-    labels, shares = reread(view.total, [formulas[level] for level in levels])
+    labels, shares = reread(view.total, [formulas[level] for level in levels], view.best_models)
     return Calibration(labels, np.array(levels), shares)
 
 

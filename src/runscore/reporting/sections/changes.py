@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from datetime import datetime
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from runscore.reporting import charts
 from runscore.reporting.axes import microseconds_of
 from runscore.reporting.sections.alerts import Alarm
 from runscore.reporting.series import Series, series_of
-from runscore.reporting.views import ShownView
+from runscore.reporting.views import ShownView, Turn
 from runscore.reporting.wording import Finding, Tone, figure, moment
 
 MOST_SEGMENTS = 6
@@ -28,7 +28,7 @@ MINOR = 0.1  # a part of the change that is too small to show
 
 class Mover(NamedTuple):
     segment: Segment
-    turn: Literal["better", "worse", ""]
+    turn: Turn
     chart: charts.Chart
 
 
@@ -53,6 +53,8 @@ def changes(view: ShownView, min_count: int, alarm: Alarm | None) -> Changes | N
     if alarm and (since := _onset(view, alarm.since)):
         # The strongest step in all of history may be an old story, or there may be none.
         why = max(found, ask(state, since=since), key=partial(_harm, view, metric))
+    if not (why.segments or abs(why.change) > 0):  # a constant, or undefined
+        return None
     is_prompted = why is not found
     segments = shown_segments(why, min_count)[:MOST_SEGMENTS] or [*why.segments[:is_prompted]]
     is_mixed = abs(why.mix) > MINOR * (abs(why.mix) + abs(why.within))
@@ -65,7 +67,7 @@ def changes(view: ShownView, min_count: int, alarm: Alarm | None) -> Changes | N
         finding = _finding(why, movers, is_prompted)
     if not is_searchable(view):
         finding = finding._replace(detail=f"{finding.detail} The groups were too many to search.")
-    return Changes(why, view.title(metric), is_prompted, movers, moves, finding)
+    return Changes(why, view.title_of_first(metric), is_prompted, movers, moves, finding)
 
 
 def is_searchable(view: ShownView) -> bool:
@@ -129,7 +131,7 @@ def _worst_bucket(view: ShownView, metric: str, model: str | None) -> str:
         return ""
     worst = np.nanargmax(badness)
     when = moment(view.blueprint.bucket_start(int(buckets.starts[worst])))
-    return f" {view.title(metric)} was worst on {when}, at {figure(values[worst])}."
+    return f" {view.title_of_first(metric)} was worst on {when}, at {figure(values[worst])}."
 
 
 def _finding(why: Explanation, movers: list[Mover], is_prompted: bool) -> Finding:

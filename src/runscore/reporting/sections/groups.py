@@ -38,7 +38,7 @@ class Weakest(NamedTuple):
         """About how many characters the columns of numbers need."""
         columns = zip(self.headings, *(group.series for group in self.groups), strict=True)
         return sum(
-            3 + max(min(len(heading), 12), *(len(figure(each.values[0])) for each in series))
+            3 + max(min(len(heading), 7), *(len(figure(each.values[0])) for each in series))
             for heading, *series in columns
         )
 
@@ -92,4 +92,6 @@ def _ranked_first(view: ShownView, series: list[Series], by: str) -> list[Series
     others = [each for each in others if not each.is_contrast]
     # The other models by the same metric, and the same model by the other metrics.
     others = [each for each in others if each.metric == first.metric or each.model == first.model]
+    best = ["", *view.best_models[:MOST_COLUMNS]]
+    others = [each for each in others if each.model in best]
     return [first, *others[: MOST_COLUMNS - 1]]

@@ -106,7 +106,8 @@ def finding(board: Board) -> Finding:
     scores += f" and {figure(second.value)} for {second.model}"
     contenders = [entry.model for entry in board.entries if entry.standing != "beaten"]
     if any(entry.standing == "no verdict" for entry in board.entries):
-        why = "there are too few rows or blocks" if board.has_bounds else "it has no interval"
+        could_tell = board.has_bounds and all(math.isfinite(each.value) for each in board.entries)
+        why = "there are too few rows or blocks" if could_tell else "it has no interval"
         return Finding(topic, "leaderboard", "No verdict", f": {scores}, but {why}.", "warning")
     if len(contenders) > 1 and rest:
         claim = f"No clear winner among {len(board.entries)} models"
