@@ -32,6 +32,7 @@ class Parcels:
         kernel: Any
         memory: Any
         owned: Any
+        labels: Any
         count: int
         owned_count: int
         clock: int
@@ -94,6 +95,16 @@ class Parcels:
 
     def times(self) -> Any:
         return np.array([self.each[i].time for i in range(self.count)], np.int64)
+
+    def keep(self, is_kept: Any) -> None:
+        """Drop the other parcels, and the labels that only they have."""
+        places = np.flatnonzero(is_kept).tolist()
+        groups: dict[int, int] = {}
+        for self.count, place in enumerate(places):
+            parcel = self.each + self.count
+            parcel[0] = self.each[cython.cast(Py_ssize_t, place)]
+            parcel.group = groups.setdefault(parcel.group, len(groups))
+        self.count, self.labels = len(places), self.labels and [self.labels[i] for i in groups]
 
     def retime(self, times: Any) -> None:
         """Put the parcels in order of time, and then give each its new one."""

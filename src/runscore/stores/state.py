@@ -219,10 +219,12 @@ class State:
         orders: tuple[Any, ...] | None = None,
         only: Py_ssize_t = -1,
         retime: Callable[[Any], Any] | None = None,
+        keeps: Callable[[Any], Any] | None = None,
     ) -> None:
         """Add another state, under its own keys or these; or `only` one slot of it.
 
-        `retime` maps its buckets' labels to this one's. No other thread may then hold the other.
+        `retime` maps its buckets' labels to this one's, and `keeps` tells which labels to take.
+        No other thread may then hold the other.
         """
         saves = other.saves if only < 0 else None
         if saves and self.saves and not self.saves.isdisjoint(saves):
@@ -232,6 +234,8 @@ class State:
         else:
             parcels = other.unload(only)
             parcels.labels = parcels.labels if keys is None else keys
+            if keeps is not None:
+                parcels.keep(keeps(parcels.times()))
             if retime is not None:
                 parcels.retime(retime(parcels.times()))
             self.commit(parcels)

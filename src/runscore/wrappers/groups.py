@@ -15,7 +15,7 @@ from runscore.core.snapshot import Snapshot
 from runscore.inputs.keys import as_key, fit_keys
 from runscore.stores.groups import MOST_SLOTS
 from runscore.wrappers.means import Means
-from runscore.wrappers.timeline import Every, Timeline, coarsen, pool
+from runscore.wrappers.timeline import Every, Timeline, coarsen, cut, pool, restate
 from runscore.wrappers.windows import Clocked
 from runscore.wrappers.wrapper import require_within
 
@@ -172,6 +172,16 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
         coarser = type(self)(timeline, self.names, self.max_groups)
         coarsen(self, coarser)
         return coarser
+
+    def between(self, start: Any = None, end: Any = None) -> Self:
+        """As `Timeline.between`, without the groups that have no rows then."""
+        self._timeline("cut")
+        return cut(self, start, end)
+
+    def restated(self, recomputed: Self) -> Self:
+        """As `Timeline.restated`. A bucket is replaced in all the groups at once."""
+        self._timeline("restate")
+        return restate(self, recomputed)
 
     def pooled(self) -> GroupBy[Any]:
         """The same groups, each with all its timeline's buckets merged."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,16 @@ from runscore.core.engine import state_of
 from runscore.inputs import calendars
 from runscore.inputs.clock import Steps
 from runscore.inputs.times import as_time
-from runscore.stores.buckets import AllBuckets
+from runscore.stores.buckets import LARGEST_LABEL, AllBuckets
 from runscore.stores.groups import MOST_SLOTS
 from runscore.wrappers.windows import LONGEST, SHORTEST
 from runscore.wrappers.wrapper import Wrapper, require_within
 
+if TYPE_CHECKING:
+    from runscore.inputs.kinds import Times
+
 Every: TypeAlias = timedelta | calendars.CalendarUnit
+Timed = TypeVar("Timed", bound=Accumulator[Any])
 
 
 class Timeline(Wrapper[dict[datetime, Result_co]]):
@@ -90,14 +95,36 @@ class Timeline(Wrapper[dict[datetime, Result_co]]):
         coarsen(self, coarser)
         return coarser
 
+    def between(self, start: Times = None, end: Times = None) -> Self:
+        """A new timeline with the buckets from `start` up to, but not including, `end`.
+
+        Each is where a bucket starts, or None for no limit. A date is that day in the zone.
+
+        >>> from runscore import MAE
+        >>> days = Timeline(MAE(), "day")
+        >>> days.update([1, 2, 6], [0, 0, 0], t=["2026-03-01", "2026-03-02", "2026-03-03"])
+        >>> days.between("2026-03-02").total().result()
+        4.0
+        """
+        return cut(self, start, end)
+
+    def restated(self, recomputed: Self) -> Self:
+        """A new timeline, in which the buckets of another take the place of this one's."""
+        return restate(self, recomputed)
+
 
 def bucket_edge(timeline: Accumulator[Any], time: Any, name: str) -> int:
     """A time at which a bucket starts, in microseconds. A date is that day in the zone."""
     blueprint = timeline.blueprint
     try:
         moment = as_time(time, blueprint.schema.date_zone)
-    except (TypeError, ValueError) as error:
-        raise type(error)(name + str(error).removeprefix("t")) from None
+    except TypeError:
+        raise TypeError(
+            f"{name} must be a date or a time, such as 2026-03-01 or 2026-03-01T09:00+01:00, "
+            f"not {time!r:.80}"
+        ) from None
+    except ValueError as error:
+        raise ValueError(name + str(error).removeprefix("t")) from None
     edges = blueprint.schema.grid.span(moment // 1000)
     if edges[0] * 1000 != moment and blueprint.bucket_start:
         start, end = (blueprint.bucket_start(edge).isoformat() for edge in edges)
@@ -105,6 +132,39 @@ def bucket_edge(timeline: Accumulator[Any], time: Any, name: str) -> int:
             f"{name} lies within a bucket, which cannot be split: use {start} or {end}"
         )
     return int(edges[0])
+
+
+def cut(timeline: Timed, start: Any, end: Any, names: tuple[str, str] = ("start", "end")) -> Timed:
+    """Some of a timeline's buckets; or of groups', without the groups that have none."""
+    first = -LARGEST_LABEL if start is None else bucket_edge(timeline, start, names[0])
+    stop = LARGEST_LABEL if end is None else bucket_edge(timeline, end, names[1])
+    if stop < first:
+        raise ValueError(f"{names[1]} is before {names[0]}")
+    return _keeping(timeline, lambda labels: (first <= labels) & (labels < stop))
+
+
+def restate(timeline: Timed, recomputed: Timed) -> Timed:
+    """A bucket is replaced in all the groups, also those that no longer have rows in it."""
+    new = timeline.fresh().merge(recomputed)
+    labels = bucket_labels(new)
+    restated = _keeping(timeline, lambda own: ~np.isin(own, labels))
+    state, added = state_of(restated), state_of(new)
+    if state.saves and added.saves:  # its rows are gone from the state, so they cannot count twice
+        if added.saves <= state.saves:
+            added.skipped = added.unpredicted = 0
+        state.saves -= added.saves
+    return restated.merge(new)
+
+
+def bucket_labels(timeline: Accumulator[Any]) -> NDArray[np.int64]:
+    """The start of each bucket that has rows, in microseconds."""
+    return np.unique(state_of(timeline).unload().times())
+
+
+def _keeping(timeline: Timed, keeps: Callable[[NDArray[np.int64]], NDArray[np.bool_]]) -> Timed:
+    kept, state = timeline.fresh(), state_of(timeline.copy())
+    state_of(kept).merge(state, orders=state.orders, keeps=keeps)
+    return kept
 
 
 def pool(timeline: Accumulator[Any], empty: Accumulator[Any]) -> None:
