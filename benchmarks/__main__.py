@@ -10,7 +10,7 @@ from benchmarks import harness
 SECTIONS = [
     module.name
     for module in pkgutil.iter_modules(benchmarks.__path__)
-    if module.name not in ("__main__", "coverage", "harness", "verdicts")
+    if module.name not in ("__main__", "causes", "coverage", "harness", "verdicts")
 ]
 
 if __name__ == "__main__":

@@ -1,11 +1,16 @@
 """Explanations of states, against the rows that went into them."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import numpy as np
 import pytest
 
 import runscore as rs
+from runscore.expressions import e as error
+from runscore.expressions import mean, quantile, variance
+from runscore.metrics.catalogue import CATALOGUE
 
 DAY = 86_400
 CITIES = np.array([f"c{number}" for number in range(12)])
@@ -52,3 +57,242 @@ def test_a_better_model_is_shown_where_it_loses(wrap):
     ]
     assert "For city c2, a loses to b" in str(why)
     assert "For all other rows, a beats b" in str(why)
+
+
+def by_city(template, y, e, city, **others):
+    groups = rs.GroupBy(template, "city")
+    groups.update(y, y - e, key=city, **others)
+    return groups
+
+
+def test_means_are_split_as_by_hand():
+    old = by_city(rs.MAE(), np.zeros(4), np.array([1, 1, 3, 7]), ["Oslo", "Oslo", "Rome", "Kyiv"])
+    new = by_city(rs.MAE(), np.zeros(4), np.array([1, 5, 5, 9]), ["Oslo", "Rome", "Rome", "Lima"])
+    why = rs.explain(old, new)
+    assert (why.before, why.after, why.change, why.mix, why.within) == (3, 5, 2, 1, 1)
+    assert (why.new, why.vanished, why.significant, why.since) == (("Lima",), ("Kyiv",), None, None)
+    (rome,) = why.segments
+    assert (rome.where, rome.before, rome.after, rome.effect) == ({"city": "Rome"}, 3, 5, 1)
+    assert (rome.significant, rome.share, rome.count) == (None, 0.5, 2)
+    moves = {move.label: (move.before, move.after, move.effect) for move in why.traffic}
+    assert moves["city Lima"] == (0, 0.25, 1.5)
+    assert moves["city Kyiv"] == (0.25, 0, pytest.approx(5 / 3 - 3))
+    assert "may be noise" in why.sentences[-1]
+
+
+class Skew(rs.Metric):
+    def formula(self):
+        return mean(error**3) / variance(error) ** 1.5 + quantile(error, 0.3)
+
+
+def all_metrics():
+    for kind in [*CATALOGUE.values(), Skew]:
+        with suppress(TypeError):  # it needs a setting
+            if kind().blueprint.schema.inputs == ("y_true", "y_pred"):
+                yield kind()
+
+
+@pytest.mark.parametrize("metric", list(all_metrics()), ids=lambda metric: type(metric).__name__)
+def test_any_metric_is_split_as_reweighted_rows_are(metric):
+    rng = np.random.default_rng(0)
+    # Each city keeps its number of rows, which some formulas use, and changes its weight.
+    city = np.tile(CITIES[:4].repeat(50), 2)
+    y, w, is_new = rng.uniform(20, 60, 400), rng.uniform(0.5, 2, 400), np.arange(400) >= 200
+    e = rng.uniform(-1, 3, 400) * np.where(is_new & (city == "c2"), 5, 1)
+    w[is_new & (city == "c0")] *= 3
+    states = [by_city(metric, y[s], e[s], city[s], w=w[s]) for s in (~is_new, is_new)]
+    why = rs.explain(*states)
+    ratios = {c: w[is_new & (city == c)].sum() / w[~is_new & (city == c)].sum() for c in set(city)}
+    expected = w * ~is_new * [ratios[each] for each in city]
+
+    def value(weights):
+        return metric(y, y - e, w=weights)
+
+    close = partial(pytest.approx, abs=1e-11, rel=1e-11)
+    assert (why.before, why.after) == close((value(w * ~is_new), value(w * is_new)))
+    assert why.mix == close(value(expected) - why.before)
+    assert why.change == why.mix + why.within == close(why.after - why.before)
+    for segment in why.segments:
+        held = np.isin(city, segment.keys)
+        assert segment.after == close(value(w * is_new * held))
+        assert segment.effect == close(why.after - value(np.where(held, expected, w * is_new)))
+    if metric.better == "lower" and not isinstance(metric, Skew):
+        assert why.segments[0].where == {"city": "c2"}
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        rs.MedianAE(),
+        rs.MaxError(),
+        rs.WithInterval(rs.Suite(rs.RMSE(), rs.MedianAE())),
+        rs.Timeline(rs.WithInterval(rs.MAE()), "week"),
+        rs.TimeRolling(rs.MAE(), timedelta(days=90)),
+        rs.Decayed(rs.MAE(), timedelta(days=9)),
+    ],
+    ids=repr,
+)
+def test_two_states_of_any_window(template):
+    states = []
+    for seed, factor in enumerate([1, 4]):
+        y, e, city, _, days = trips(seed)
+        days[city == "c3"] //= 2  # so that its decay has another scale
+        times = {"t": days * DAY} if template.blueprint.schema.timed else {}
+        states.append(by_city(template, y, e * np.where(city == "c5", factor, 1), city, **times))
+    stored = list(map(rs.dumps, states))
+    why, totals = rs.explain(*states), [state.total() for state in states]
+    totals = [each.total() if isinstance(each, rs.Timeline) else each for each in totals]
+    values = [each.to_columns()[why.metric].item() for each in totals]
+    assert [why.before, why.after] == pytest.approx(values, rel=1e-12)
+    assert why.segments[0].where == {"city": "c5"}
+    has_slices = isinstance(template, rs.WithInterval | rs.Timeline | rs.TimeRolling)
+    assert why.segments[0].significant is (True if has_slices else None)
+    assert list(map(rs.dumps, states)) == stored
+
+
+@pytest.mark.parametrize("average", [None, "uniform", "variance", (1, 3)])
+def test_outputs(average):
+    states = []
+    for seed, factor in enumerate([1, 3]):
+        y, e, city, _, _ = trips(seed)
+        e = np.c_[e, e * np.where(city == "c5", factor, 1)]
+        states.append(by_city(rs.PerOutput(rs.RMSE(), average), np.c_[y, 2 * y], e, city))
+    why = rs.explain(*states, metric=None if average else "rmse.1")
+    assert why.after == pytest.approx(np.ravel(states[1].total().result())[-1], rel=1e-12)
+    assert why.segments[0].where == {"city": "c5"}
+
+
+@pytest.mark.parametrize(
+    ("factors", "causes"),
+    [
+        (lambda city, device: 1 + (city == "c4"), [{"city": "c4"}]),
+        (lambda city, device: 1 + (device == "web"), [{"device": "web"}]),
+        (lambda city, device: 1.5, [{}]),
+        (lambda city, device: 1.3 + 4 * (city == "c4"), [{"city": "c4"}, {}]),
+        (
+            lambda city, device: 1 + (city == "c9") + (city == "c1"),
+            [{"city": "c9"}, {"city": "c1"}],
+        ),
+        (lambda city, device: 1 + (device != "web"), [{"device": "app"}, {"device": "ios"}]),
+        (lambda city, device: 1.5 - (city == "c4"), [{"city": "c4"}, {}]),
+    ],
+)
+def test_each_cause_has_its_simplest_name_once(factors, causes):
+    states = []
+    for seed in range(2):
+        y, e, city, device, _ = trips(seed, rows=100_000)
+        states.append(rs.GroupBy(rs.WithInterval(rs.MAE()), ["city", "device"]))
+        states[-1].update(y, y - e * (factors(city, device) if seed else 1), key=(city, device))
+    found = [segment.where for segment in rs.explain(*states).segments if segment.significant]
+    assert sorted(found, key=str) == sorted(causes, key=str)
+    assert found[-1:] == [{}] or {} not in causes
+
+
+def test_traffic_within_a_segment_is_not_its_own_change():
+    states = []
+    for seed in range(2):
+        y, e, city, device, _ = trips(seed)
+        device[(city == "c2") & bool(seed)] = "web"
+        states.append(rs.GroupBy(rs.WithInterval(rs.MAE()), ["city", "device"]))
+        states[-1].update(y, y - e * np.where(device == "web", 9, 1), key=(city, device))
+    why = rs.explain(*states)
+    assert why.significant is False
+    assert why.traffic[0].where == {"city": "c2", "device": "web"}
+    assert rs.explain(*states, features="city").segments[0].significant
+
+
+def test_each_segment_has_its_own_date():
+    y, e, city, _, days = trips(3)
+    e *= np.where((city == "c7") & (days >= 30), 3, 1) * np.where(
+        (city == "c2") & (days >= 12), 2, 1
+    )
+    why = rs.explain(by_city(rs.Timeline(rs.MAE(), "day"), y, e, city, t=days * DAY))
+    assert {s.label: s.since for s in why.segments if s.significant} == {
+        "city c7": day(30),
+        "city c2": day(12),
+    }
+
+
+def test_a_steady_timeline_has_no_date_and_a_move_of_traffic_has():
+    y, e, city, _, days = trips(4)
+    why = rs.explain(by_city(rs.Timeline(rs.MAE(), "day"), y, e, city, t=days * DAY))
+    assert (why.since, why.split, why.significant) == (None, day(20), False)
+    kept = (days < 29) | np.isin(city, CITIES[:4])
+    rows = y[kept], e[kept], city[kept]
+    why = rs.explain(by_city(rs.Timeline(rs.MAE(), "day"), *rows, t=days[kept] * DAY))
+    assert (why.since, why.significant, len(why.vanished)) == (day(29), False, 8)
+
+
+@pytest.mark.parametrize("length", [2, 3, 6])
+def test_a_short_timeline_needs_intervals(length):
+    y, e, city, _, days = trips(5, length)
+    e[(city == "c3") & (days == length - 1)] *= 3
+    why = rs.explain(
+        by_city(rs.Timeline(rs.WithInterval(rs.MAE()), "day"), y, e, city, t=days * DAY)
+    )
+    assert (why.since, why.segments[0].where) == (day(length - 1), {"city": "c3"})
+    why = rs.explain(by_city(rs.Timeline(rs.MAE(), "day"), y, e, city, t=days * DAY))
+    assert length > 4 or (why.significant, why.segments[0].where) == (None, {"city": "c3"})
+
+
+def test_a_timeline_without_groups_and_one_model_of_several():
+    y, e, _, _, days = trips(6)
+    race = rs.Timeline(rs.Leaderboard(rs.MAE(), ["x", "y", "z"]), "day")
+    race.update(y, {"x": y - e * (1 + (days >= 9)), "y": y - e, "z": y - 3 * e}, t=days * DAY)
+    assert rs.explain(race, model="x").since == day(9)
+    assert rs.explain(race, model="y").since is None
+    assert (rs.explain(race).model, rs.explain(race).against) == ("y", "x")
+    assert rs.explain(race, model="z", against="y").change == pytest.approx(2 * abs(e).mean())
+
+
+def test_rows_that_share_a_block_are_not_taken_for_independent():
+    states = {"named": [], "plain": []}
+    for seed in range(2):
+        y, e, city, _, days = trips(seed, rows=200_000)
+        e *= np.random.default_rng(seed + 5).lognormal(0, 0.5, (12, 40))[
+            np.searchsorted(np.sort(CITIES), city), days
+        ]
+        states["named"].append(by_city(rs.WithInterval(rs.MAE()), y, e, city, block=days))
+        states["plain"].append(by_city(rs.WithInterval(rs.MAE()), y, e, city))
+    assert rs.explain(*states["plain"]).significant
+    assert rs.explain(*states["named"]).significant is False
+
+
+@pytest.mark.parametrize("scale", [1e-140, 1, 1e140])
+def test_exact_data_at_any_scale(scale):
+    days, city = np.arange(600) // 30, np.tile(CITIES[:3], 200)
+    e = scale * np.tile([0.1, 0.2, 0.7], 200)
+    history = partial(by_city, rs.Timeline(rs.RMSE(), "day"), 0 * e, city=city, t=days * DAY)
+    steady = rs.explain(history(e, w=np.full(600, 1 / scale)))
+    assert (steady.segments, steady.significant, steady.since) == ((), False, None)
+    why = rs.explain(history(e * (1 + ((city == "c0") & (days >= 7)))))
+    assert (why.since, [segment.label for segment in why.segments]) == (day(7), ["city c0"])
+
+
+def test_keys_cannot_act_on_a_terminal():
+    old, new = (by_city(rs.MAE(), np.zeros(2), np.array([1, e]), ["a", "\x1b[2J"]) for e in (1, 9))
+    assert "city \\x1b[2J" in str(rs.explain(old, new))
+
+
+def test_refusals():
+    y, e, city, _, days = trips(0, rows=200)
+    plain = by_city(rs.MAE(), y, e, city)
+    history = by_city(rs.Timeline(rs.MAE(), "day"), y, e, city, t=days * DAY)
+    for given, options, message in [
+        ([plain], {}, "needs a second state"),
+        ([plain, plain.fresh()], {}, "has no rows"),
+        ([plain, by_city(rs.RMSE(), y, e, city)], {}, "cannot compare"),
+        ([plain, "rows.csv"], {}, "not one of each"),
+        ([plain, plain], {"since": 0}, "one state with a timeline"),
+        ([plain, plain], {"metric": "r2"}, "must be one of mae"),
+        ([plain, plain], {"features": ["town"]}, "not among the keys' names: city"),
+        ([plain, plain], {"model": "a"}, "not among the state's models"),
+        ([plain, plain], {"y_true": "y"}, "takes no y_true="),
+        ([by_city(rs.Rolling(rs.MAE(), 5), y, e, city)] * 2, {}, "no total"),
+        ([history], {"since": "1970-01-05T03:00Z"}, "use 1970-01-05T00:00:00.* or 1970-01-06"),
+        ([history], {"since": "1971-01-01"}, "no rows after"),
+        ([history.between(0, DAY)], {}, "only one bucket"),
+        ([rs.Monitor(rs.MAE(), timedelta(1))], {}, "snapshot"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            rs.explain(*given, **options)

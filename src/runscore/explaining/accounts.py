@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +13,10 @@ from numpy.typing import NDArray
 from runscore.explaining.cells import Cells
 from runscore.explaining.measure import Measure
 from runscore.explaining.results import Explanation, Move, Segment
-from runscore.explaining.search import Pick
+from runscore.explaining.search import Finding
 from runscore.explaining.segments import Floats, Mask
 
-MOST_SEGMENTS = 10
-MOST_DOUBTED = 3  # of the segments that are known to be within noise
-BEFORE, AFTER, EXPECTED = range(3)
-
-
-class Finding(NamedTuple):
-    pick: Pick
-    significant: bool | None
-    since: datetime | None = None
+BEFORE, AFTER, EXPECTED = SIDES = range(3)
 
 
 @dataclass(frozen=True)
@@ -44,15 +36,24 @@ class Books:
     expected_counts: Floats
 
     def explanation(
-        self, findings: list[Finding], moves: list[Pick], keys: list[Any] | None = None
+        self,
+        findings: list[Finding],
+        moves: list[Finding],
+        can_tell: bool,
+        keys: list[Any] | None = None,
     ) -> Explanation:
-        doubted = [finding for finding in findings if finding.significant is False]
-        findings = [finding for finding in findings if finding.significant is not False]
-        findings = _apart(findings + doubted[:MOST_DOUBTED])
-        totals = self._pooled(np.zeros(len(self.items), np.intp), 1)
-        before, after, expected = self.measure.values(totals).tolist()
+        """An item counts for the first finding that holds it, and for each move that does."""
+        owners = np.full(self.items.max() + 1, len(findings))
+        marks = np.zeros_like(owners)
+        for number, finding in reversed(list(enumerate(findings))):
+            owners[finding.held] = number
+        for bit, move in enumerate(moves):
+            marks[move.held] += 1 << bit
+        shape = len(SIDES), len(findings) + 1, 1 << len(moves)
+        pools = _Pools(self.measure, self._pooled(owners * shape[2] + marks, shape), shape)
+        before, after, expected = (pools.value(pools.side == side) for side in SIDES)
         mix, within = expected - before, after - expected
-        verdicts = {finding.significant for finding in findings}
+        segments = pools.segments(findings, owners, after, keys)
         return Explanation(
             self.measure.name,
             before,
@@ -60,79 +61,67 @@ class Books:
             after - before if math.isnan(mix + within) else mix + within,
             mix,
             within,
-            self._segments(findings, after, keys),
-            self._moves(moves, before),
-            True in verdicts or (False if False in verdicts else None),
+            tuple(sorted(segments, key=_importance)),
+            tuple(sorted(pools.moves(moves, before), key=lambda m: -abs(m.after - m.before))),
+            any(finding.significant for finding in findings) if can_tell else None,
         )
 
-    def _pooled(self, classes: NDArray[np.intp], size: int) -> Cells:
-        """A cell for each class before, for each after, and for each as expected."""
-        actual = self.cells.pooled(classes + size * self.is_after, 3 * size)
+    def _pooled(self, classes: NDArray[np.intp], shape: tuple[int, int, int]) -> Cells:
+        classes, size, each_side = classes[self.items], math.prod(shape), shape[1] * shape[2]
+        actual = self.cells.pooled(classes + each_side * self.is_after, size)
         weights, counts = self.expected_weights, self.expected_counts
-        return self.cells.pooled(classes + size * EXPECTED, 3 * size, weights, counts, actual)
+        return self.cells.pooled(classes + each_side * EXPECTED, size, weights, counts, actual)
 
-    def _segments(
-        self, findings: list[Finding], total: float, keys: list[Any] | None
-    ) -> tuple[Segment, ...]:
-        size = len(findings) + 1
-        classes = np.full(len(self.items), size - 1)
-        for number, finding in enumerate(findings):
-            classes[finding.pick.own[self.items]] = number
-        pooled = self._pooled(classes, size)
-        values, weights, counts = (
-            each.reshape(3, size).tolist()
-            for each in (self.measure.values(pooled), pooled.weights(), pooled.counts())
-        )
-        segments = []
-        for number, (pick, significant, since) in enumerate(findings):
-            sides = np.where(np.arange(size) == number, EXPECTED, AFTER)
-            others = (each.pick for each in findings[:number])
-            segment = Segment(
-                pick.where,
-                values[BEFORE][number],
-                values[AFTER][number],
-                total - self._value(pooled, np.arange(3)[:, None] == sides),
+
+class _Pools:
+    """A cell for each side, each owner among the findings, and each set of moves."""
+
+    def __init__(self, measure: Measure, cells: Cells, shape: tuple[int, int, int]) -> None:
+        self._measure, self._cells = measure, cells
+        self._weights, self._counts = cells.weights(), cells.counts()
+        self.side, self._owner, self._marks = np.indices(shape).reshape(3, -1)
+
+    def value(self, factors: Floats | Mask) -> float:
+        """The metric of all the cells, each taken so many times."""
+        merged = self._cells.pooled(0, 1, self._weights * factors, self._counts * factors)
+        return float(self._measure.values(merged)[0])
+
+    def _share(self, side: int, chosen: Mask) -> float:
+        weights = self._weights[self.side == side]
+        return float(weights[chosen[self.side == side]].sum() / weights.sum())
+
+    def segments(
+        self, findings: list[Finding], owners: NDArray[np.intp], total: float, keys: Any
+    ) -> Iterator[Segment]:
+        for number, (where, held, significant, since) in enumerate(findings):
+            own = self._owner == number
+            effect = total - self.value(self.side == np.where(own, EXPECTED, AFTER))
+            if not (effect or self._measure.is_smooth):
+                continue
+            others = np.flatnonzero(np.bincount(owners[held], minlength=number)[:number])
+            yield Segment(
+                where,
+                self.value(own & (self.side == BEFORE)),
+                self.value(own & (self.side == AFTER)),
+                effect,
                 significant,
-                weights[AFTER][number] / sum(weights[AFTER]),
-                round(counts[AFTER][number]),
+                self._share(AFTER, own),
+                round(self._counts[own & (self.side == AFTER)].sum()),
                 since,
-                tuple(other.where for other in others if (other.own & pick.held).any()),
-                () if keys is None else tuple(keys[i] for i in np.flatnonzero(pick.own).tolist()),
+                tuple(findings[other].where for other in others),
+                tuple(keys[i] for i in np.flatnonzero(owners == number).tolist()) if keys else (),
             )
-            segments.append(segment)
-        return tuple(sorted(segments, key=_importance))
 
-    def _moves(self, picks: list[Pick], total: float) -> tuple[Move, ...]:
-        size, classes = 1 << len(picks), np.zeros(len(self.items), np.intp)
-        for bit, pick in enumerate(picks):
-            classes += pick.held[self.items] << bit
-        pooled = self._pooled(classes, size)
-        weights, counts = pooled.weights().reshape(3, size), pooled.counts().reshape(3, size)
-        moves = []
-        for bit, pick in enumerate(picks):
-            inside = (np.arange(size) >> bit & 1).astype(bool)
-            before, after, _ = (weights[:, inside].sum(axis=1) / weights.sum(axis=1)).tolist()
-            factors = np.zeros((3, size))
-            factors[EXPECTED, inside] = weights[BEFORE].sum() / weights[EXPECTED].sum()
-            factors[BEFORE, ~inside] = (1 - after) / (1 - before) if before < 1 else 0
-            moved = self._value(pooled, factors > 0, weights * factors, counts * factors)
-            moves.append(Move(pick.where, before, after, moved - total))
-        return tuple(sorted(moves, key=lambda move: -abs(move.after - move.before)))
-
-    def _value(self, pooled: Cells, chosen: Mask, *scales: Floats) -> float:
-        targets = np.where(chosen.ravel(), 0, -1)
-        merged = pooled.pooled(targets, 1, *(each.ravel() for each in scales))
-        return float(self.measure.values(merged)[0])
-
-
-def _apart(findings: list[Finding]) -> list[Finding]:
-    """Each item goes to the first that holds it."""
-    kept, taken = [], np.zeros(1, bool)
-    for finding in findings:
-        own, taken = finding.pick.held & ~taken, taken | finding.pick.held
-        if own.any():
-            kept.append(finding._replace(pick=finding.pick._replace(own=own)))
-    return kept
+    def moves(self, moves: list[Finding], total: float) -> Iterator[Move]:
+        """Alone, a move takes its segment to its new share, and the others keep their ratios."""
+        is_old, is_expected = self.side == BEFORE, self.side == EXPECTED
+        scale = self._weights[is_old].sum() / self._weights[is_expected].sum()
+        for bit, move in enumerate(moves):
+            inside = (self._marks >> bit & 1).astype(bool)
+            before, after = self._share(BEFORE, inside), self._share(AFTER, inside)
+            rest = (1 - after) / (1 - before) if before < 1 else 0.0
+            moved = self.value(np.where(inside, is_expected * scale, is_old * rest))
+            yield Move(move.where, before, after, moved - total)
 
 
 def _importance(segment: Segment) -> tuple[bool, bool, float]:

@@ -78,6 +78,16 @@ class Cells:
         size = (self.size - start) * PLACE.itemsize
         return keys, np.frombuffer(places.data[:size] if size else b"", PLACE)
 
+    def take_rows(self, state: State, first_lane: Py_ssize_t) -> None:
+        """Append a cell for each row that a window of rows holds, the oldest first."""
+        parcels, theirs = state.unload(), state.store.layout
+        self.table.cell(self.size + state.store.count(0))
+        for i in range(parcels.count):
+            for row in range(parcels.each[i].rows):
+                values = parcels.each[i].values + row * theirs.row_width
+                self.add_row(self.table.cell(self.size), values, theirs, first_lane)
+                self.size += 1
+
     @cython.cfunc
     def add(self, parcel: pointer[Parcel], theirs: pointer[Layout], first_lane: Py_ssize_t) -> void:
         """Add some lanes of a parcel to the last cell."""

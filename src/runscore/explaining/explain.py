@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
-
 from runscore.core.accumulator import Accumulator
-from runscore.core.engine import state_of
+from runscore.core.blueprint import Level
+from runscore.core.settings import template_spec
+from runscore.explaining.history import Part
 from runscore.explaining.measure import Measure
+from runscore.explaining.models import choose_models
+from runscore.explaining.onsets import Onset
+from runscore.explaining.reading import Reader
 from runscore.explaining.results import Explanation
+from runscore.explaining.rows import Sides
 from runscore.explaining.sentences import sentences
-from runscore.explaining.states import Case
+from runscore.explaining.states import Models, Periods
+from runscore.metrics.catalogue import MAE
+from runscore.sources.columns import names_in
+from runscore.sources.models import comparing
+from runscore.sources.notation import Notation
+from runscore.sources.running import Sources
+from runscore.wrappers.groups import GroupBy
+from runscore.wrappers.outputs import naming_outputs
 from runscore.wrappers.timeline import bucket_edge
 
 
@@ -22,10 +33,11 @@ def explain(
     after: Any = None,
     *,
     metric: Any = None,
-    features: str | Sequence[str] | None = None,
+    features: Hashable | Sequence[Hashable] = None,
     since: Any = None,
     model: str | None = None,
     against: str | None = None,
+    **reading: Any,
 ) -> Explanation:
     """Why a metric changed: when, where, and how much of it is only a move of traffic.
 
@@ -35,6 +47,9 @@ def explain(
 
     `metric` chooses one of a suite, by default the first. `features` chooses among the keys' names.
 
+    Or give sources of rows, with a `metric` (by default MAE) and the columns to search. Numeric
+    `features` are cut into ranges, and a `key` never is. The other arguments are `score`'s.
+
     >>> from runscore import MAE, GroupBy
     >>> old, new = GroupBy(MAE(), "city"), GroupBy(MAE(), "city")
     >>> old.update([1, 3], [0, 0], key=["Oslo", "Rome"])
@@ -43,44 +58,28 @@ def explain(
     >>> why.change, why.mix, why.within, why.segments[0].where
     (2.0, 0.5, 1.5, {'city': 'Rome'})
     """
-    names = [features] if isinstance(features, str) else features
-    states = [before] if after is None else [before, after]
-    for state in states:
-        _require_explainable(state)
-    measure, blueprint = Measure(before, metric), before.blueprint
-    is_timeline = after is None and blueprint.bucket_start is not None
-    if since is not None and not is_timeline:
-        raise TypeError("since= is for one state with a Timeline")
-    is_over_time = after is not None or (is_timeline and not (model is since is None))
-    compares = against is not None or (blueprint.schema.compares and not is_over_time)
-    if compares and (after is not None or since is not None):
-        raise TypeError("against= compares two models within one state: cut that with between()")
-    model, against = _models(measure, states[-1], model, against, compares)
-    number = 0 if model is None else blueprint.schema.models.index(model)
-    if against is not None:
-        frozen = before.copy()
-        parts = [(frozen, blueprint.schema.models.index(against)), (frozen, number)]
-        why = Case(measure, parts, names).of_models()
-    elif after is not None:
-        before.fresh().merge(after.fresh())  # refuses other settings, and says which
-        why = Case(measure, [(before, number), (after, number)], names).of_periods()
-    elif is_timeline:
-        case = Case(measure, [(before, number)], names)
-        if len(case.times) < 2:
-            raise ValueError("there is nothing to explain: the timeline has only one bucket")
-        why = case.of_timeline(None if since is None else bucket_edge(before, since, "since"))
-    else:
-        raise TypeError(
-            f"explain needs a second state to compare {blueprint.spec} with, "
-            "since it has neither a Timeline nor several models"
-        )
-    why = replace(why, model=model, against=against)
-    return replace(why, sentences=sentences(why, measure))
+    given = [before] if after is None else [before, after]
+    if len({isinstance(each, Accumulator) for each in given}) > 1:
+        raise TypeError("explain takes two states or two sources of rows, not one of each")
+    if hasattr(before, "log_label"):
+        raise TypeError("explain takes one of a monitor's views: pass monitor.snapshot()")
+    if since is not None and (after is not None or not _is_timeline(before)):
+        raise TypeError("since= (--since) is for one state with a timeline")
+    if against is not None and not (after is since is None):
+        raise TypeError("against= (--against) compares two models on the same rows, at no date")
+    if not isinstance(before, Accumulator):
+        return _of_rows(given, metric, names_in(features), model, against, reading)
+    for name in reading:
+        raise TypeError(f"explain takes no {name}= with states: that is for sources of rows")
+    states = [_searchable(state, names_in(features)) for state in given]
+    return _of_states(states, Measure(before, metric), since, model, against)
 
 
-def _require_explainable(state: Any) -> None:
-    if not isinstance(state, Accumulator):
-        raise TypeError(f"explain takes accumulators, not {type(state).__name__}")
+def _is_timeline(state: Any) -> bool:
+    return isinstance(state, Accumulator) and state.blueprint.bucket_start is not None
+
+
+def _searchable(state: Accumulator, features: tuple[Any, ...]) -> Accumulator:
     blueprint = state.blueprint
     if blueprint.ordered and blueprint.schema.grouped:
         raise ValueError(
@@ -89,32 +88,92 @@ def _require_explainable(state: Any) -> None:
         )
     if not state.count:
         raise ValueError(f"there is nothing to explain: {blueprint.spec} has no rows")
+    known = blueprint.schema.key_names or ()
+    for name in (name for name in features if name not in known):
+        raise ValueError(f"{name!r:.80} is not among the keys' names: {', '.join(known) or 'none'}")
+    return state.rollup(*features) if isinstance(state, GroupBy) and features else state
 
 
-def _models(
-    measure: Measure, state: Accumulator, model: str | None, against: str | None, compares: bool
-) -> tuple[str | None, str | None]:
-    """Unless they are named: the best model, against the baseline or else the next best."""
-    schema = state.blueprint.schema
-    for name in (name for name in (model, against) if name not in (None, *schema.models)):
-        known = ", ".join(schema.models) or "it has only one"
-        raise ValueError(f"{name!r:.80} is not among the state's models: {known:.200}")
-    if model is not None and model == against:
-        raise ValueError(f"model and against are both {model!r:.80}")
-    if not schema.compares or (model and (against or not compares)):
-        return model, against
-    ranked = list(schema.models) if schema.is_pair else _best_first(measure, state)
-    if compares and against is None:
-        baseline = getattr(state.blueprint.view, "baseline", None)
-        others = [name for name in ranked if name != (model or ranked[0])]
-        against = baseline if baseline not in (None, model) else others[0]
-    return model or next(name for name in ranked if name != against), against
+def _of_states(
+    states: list[Accumulator], measure: Measure, since: Any, model: str | None, against: str | None
+) -> Explanation:
+    first, *others = states
+    is_over_time = bool(others) or (_is_timeline(first) and not (model is since is None))
+    model, against = choose_models(measure, states[-1], model, against, is_over_time)
+    case: Periods
+    if against is not None:
+        frozen = first.copy()  # it is read twice
+        case = Models(measure, [Part(frozen, _place(first, each)) for each in (against, model)])
+    elif others:
+        _require_alike(first, others[0])
+        case = Periods(measure, [Part(state, _place(state, model)) for state in states])
+    elif _is_timeline(first):
+        edge = None if since is None else bucket_edge(first, since, "since")
+        case = Onset(measure, Part(first, _place(first, model)), edge)
+    else:
+        raise TypeError(
+            f"explain needs a second state to compare {first.blueprint.spec} with, "
+            "since it has neither a timeline nor several models"
+        )
+    why = replace(case.explanation(), skipped=sum(state.skipped for state in states))
+    return _worded(why, measure, model, against)
 
 
-def _best_first(measure: Measure, state: Accumulator) -> list[str]:
-    models, values = state.blueprint.schema.models, []
-    for number in range(len(models)):
-        cells = measure.no_cells()
-        cells.take(state_of(state), measure.first_lane(number))
-        values.append(measure.values(cells.pooled(0, 1))[0])
-    return [models[i] for i in np.argsort(measure.member.badness(np.array(values)), kind="stable")]
+def _require_alike(before: Accumulator, after: Accumulator) -> None:
+    if difference := before.blueprint.spec.difference(after.blueprint.spec):
+        raise ValueError(
+            f"cannot compare {before.blueprint.spec} with {after.blueprint.spec}: {difference}"
+        )
+
+
+def _of_rows(
+    given: list[Any],
+    metric: Any,
+    features: tuple[Any, ...],
+    model: str | None,
+    against: str | None,
+    roles: dict[str, Any],
+) -> Explanation:
+    keys, blocks = (names_in(roles.pop(role, None)) for role in ("key", "block"))
+    notation = Notation(**{f.name: roles.pop(f.name) for f in fields(Notation) if f.name in roles})
+    others = {f.name: roles.pop(f.name) for f in fields(Sources)[1:] if f.name in roles}
+    names = list(dict.fromkeys([*keys, *features]))
+    if not names:
+        raise TypeError("name the columns to search with features= (--feature) or key= (--by)")
+    reader = Reader(_template(metric, roles), [*names, *blocks])
+    batches = [reader.read(Sources(source, **others), roles, notation) for source in given]
+    measure = Measure(reader.total)
+    model, against = choose_models(measure, reader.total, model, against, len(given) > 1)
+    if against is None and len(given) < 2:
+        raise TypeError("explain needs a second source of rows, or several models in y_pred")
+    models = [_place(reader.total, each) for each in (against or model, model)]
+    sides = Sides(measure, [(batches[0], models[0]), (batches[-1], models[1])])
+    columns = [reader.column(i, name in keys, min(sides.sizes)) for i, name in enumerate(names)]
+    ways = [reader.labels(len(names) + i) for i in range(len(blocks))]
+    why = sides.of_periods(columns, ways) if against is None else sides.of_models(columns, ways)
+    return _worded(replace(why, skipped=reader.total.skipped), measure, model, against)
+
+
+def _template(metric: Any, roles: dict[str, Any]) -> Accumulator:
+    template = MAE() if metric is None else metric
+    if not isinstance(template, Accumulator) or template.blueprint.level > Level.INTERVAL:
+        raise TypeError(
+            f"metric must be one such as MAE(), without groups or windows, not {metric!r:.200}"
+        )
+    template_spec(template)  # refuses one that holds rows
+    schema, models = template.blueprint.schema, list(map(str, names_in(roles.get("y_pred"))))
+    if len(models) > 1 and not (schema.compares or schema.per_output):
+        template = comparing(template, models)
+    named: Accumulator = naming_outputs(template, names_in(roles.get("y_true")))
+    return named
+
+
+def _place(state: Accumulator, model: str | None) -> int:
+    return 0 if model is None else state.blueprint.schema.models.index(model)
+
+
+def _worded(
+    why: Explanation, measure: Measure, model: str | None, against: str | None
+) -> Explanation:
+    why = replace(why, model=model, against=against)
+    return replace(why, sentences=sentences(why, measure))

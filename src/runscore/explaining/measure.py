@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,14 @@ from runscore.kernels.lowering import Lowering
 from runscore.metrics.metric import Metric, default_key
 
 Floats = NDArray[np.float64]
+_ROUNDING = 1e-8
+_SMOOTH = "mean", "covariance", "null_deviance", "quantile"
+
+
+class Scores(NamedTuple):
+    values: Floats
+    rounding: float
+    """How far apart equal ones may lie."""
 
 
 class Measure:
@@ -55,28 +63,29 @@ class Measure:
     def values(self, cells: Cells) -> Floats:
         return self._combined(cells.read())
 
-    def scores(self, cells: Cells) -> Floats:
+    def scores(self, cells: Cells) -> Scores:
         """How fast each cell's rows pull the metric of all the cells, for their weight.
 
         This is the influence function. Any smooth metric moves as the mean of these scores does,
         so the search and the tests of noise need to know only means.
         """
         whole = cells.pooled(0, 1)
+        level = self.values(whole)
         with np.errstate(all="ignore"):
             if self.is_smooth:
-                scores = (self._combined(cells.read_nudged(whole)) - self.values(whole)) / NUDGE
+                scores = (self._combined(cells.read_nudged(whole)) - level) / NUDGE
             else:
                 scores = self.values(cells)
-        return np.nan_to_num(scores, nan=0.0, posinf=0.0, neginf=0.0)
+        scores[~np.isfinite(scores)] = level[~np.isfinite(level)] = 0
+        sizes, size = np.abs(scores), abs(level.item())
+        unit = max(sizes.max(initial=0), size) or 1.0  # in which no square overflows or vanishes
+        return Scores(scores / unit, _ROUNDING * (size / unit + float(sizes.mean()) / unit))
 
     def _combined(self, formulas: Floats) -> Floats:
         if len(self._shares) > 1:
             used = self._shares > 0  # an output of weight 0 may be undefined
             formulas = np.average(formulas[:, used], 1, self._shares[used], keepdims=True)
         return self._view.combine(formulas)[:, 0, 0]
-
-
-_SMOOTH = "mean", "covariance", "null_deviance", "quantile"
 
 
 def _column_for(choice: Any, columns: dict[str, tuple[str, int]], members: Any) -> str:

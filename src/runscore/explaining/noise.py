@@ -6,16 +6,15 @@ their weight. Rows that share a slice may move together, and so may neighbouring
 
 from __future__ import annotations
 
-import math
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.explaining.segments import Floats
+from runscore.explaining.segments import Floats, Mask, sums_by
 
-FEWEST_SLICES = 5
+FEWEST_SLICES, MOST_RUNS = 5, 32
 _MOST_CORRELATION = 0.9
 
 
@@ -24,63 +23,108 @@ class Evidence(NamedTuple):
 
     ratio: Floats
     freedom: Floats
+    is_enough: Mask
+    """Whether there were enough slices to tell the noise."""
 
     def strength(self) -> Floats:
-        """The squared normal deviate that is as rare; NaN if there are too few slices."""
+        """The squared normal deviate that is as rare."""
         with np.errstate(all="ignore"):
-            return (self.freedom - 0.5) * np.log1p(self.ratio**2 / self.freedom)
+            return np.nan_to_num((self.freedom - 0.5) * np.log1p(self.ratio**2 / self.freedom))
 
 
-def least_strength(risk: float, tests: int) -> float:
-    """What chance gives any of so many tests with no more than this risk, by Bonferroni's bound."""
-    return NormalDist().inv_cdf(risk / (2 * max(tests, 1))) ** 2
-
-
-def best_steps(sums: Floats, weights: Floats) -> NDArray[np.intp]:
-    """For each series, the first slice after the step that fits it best, by least squares."""
-    early, weight = sums.cumsum(axis=1), weights.cumsum(axis=1)
-    early, late, whole = early[:, :-1], weights[:, ::-1].cumsum(axis=1)[:, -2::-1], early[:, -1:]
+def verdict(ways: list[Evidence], least: float) -> bool | None:
+    """On one series. If its rows were sliced in several ways, their variances add up."""
+    if not (ways and all(way.is_enough.item() for way in ways)):
+        return None
     with np.errstate(all="ignore"):
-        gaps = early - whole * (weight[:, :-1] / weight[:, -1:])
-        fits = gaps * gaps / (weight[:, :-1] * late)
-    is_step = (weight[:, :-1] > 0) & (weights[:, 1:] > 0)
-    return np.asarray(np.where(is_step, fits, -1.0).argmax(axis=1) + 1)
+        ratio = np.sum([way.ratio**-2 for way in ways], axis=0) ** -0.5
+    joint = Evidence(ratio, np.min([way.freedom for way in ways], axis=0), ways[0].is_enough)
+    return bool(joint.strength().item() > least)
 
 
-def step(sums: Floats, weights: Floats, starts: NDArray[np.intp], rounding: float) -> Evidence:
-    """For each series, the mean of its slices from a start on, against that of those before."""
-    is_late = np.arange(sums.shape[1]) >= starts[:, None]
-    return _contrast(sums, weights, [is_late, ~is_late], rounding)
+def least_strength(risk: float, tests: float) -> float:
+    """What chance gives any of so many tests with no more than this risk, by Bonferroni's bound.
+
+    Half of the risk is held back, since errors are skewed and Student's tails are not.
+    """
+    return NormalDist().inv_cdf(risk / 2 / (2 * tests)) ** 2
 
 
-def level(sums: Floats, weights: Floats, rounding: float) -> Evidence:
-    """For each series, its mean against zero."""
-    return _contrast(sums, weights, [np.ones(sums.shape, bool)], rounding)
+class Series(NamedTuple):
+    """Each array is by series and slice."""
+
+    sums: Floats
+    weights: Floats
+    squared_weights: Floats | None = None
+    """If the rows' own weights are known. Else a sum's variance is taken to go as its weight."""
+
+    @classmethod
+    def of(cls, slices: NDArray[np.intp], *columns: Floats, length: int = 0) -> Series:
+        """One series, from the number of each cell's slice, and its part in each array."""
+        return cls(*(sums_by(slices, column, length)[None] for column in columns))
+
+    def best_steps(self) -> NDArray[np.intp]:
+        """For each series, the first slice after the step that fits it best, by least squares."""
+        sums, weights = self.sums.cumsum(axis=1), self.weights.cumsum(axis=1)
+        early, late = weights[:, :-1], self.weights[:, ::-1].cumsum(axis=1)[:, -2::-1]
+        with np.errstate(all="ignore"):
+            gaps = sums[:, :-1] - sums[:, -1:] * (early / weights[:, -1:])
+            fits = gaps * gaps / (early * late)
+        is_step = (early > 0) & (self.weights[:, 1:] > 0)
+        return np.asarray(np.where(is_step, fits, -1.0).argmax(axis=1) + 1)
+
+    def step(self, starts: Any, rounding: float, is_chain: bool = True) -> Evidence:
+        """The mean of each series' slices from a start on, against that of those before."""
+        is_late = np.arange(self.sums.shape[1]) >= np.reshape(starts, (-1, 1))
+        return self._contrast([is_late, ~is_late], rounding, is_chain)
+
+    def level(self, rounding: float, is_chain: bool = True) -> Evidence:
+        """The mean of each series, against zero."""
+        return self._contrast([np.ones(self.sums.shape, bool)], rounding, is_chain)
+
+    def _contrast(self, sides: list[Mask], rounding: float, is_chain: bool) -> Evidence:
+        """In a chain, each slice may move with the one before.
+
+        The variance is the larger of two. As each side shows it, one outlier cannot pass for a
+        change. As all the slices show it, nor can a side that lacks its share of outliers.
+        """
+        sums, weights = self.sums, self.weights
+        spreads = weights if self.squared_weights is None else self.squared_weights
+        is_used, slices = spreads > 0, np.count_nonzero(spreads, axis=1)
+
+        def by_side(values: Floats) -> Floats:
+            return np.array([_dot(values, side) for side in sides], float)
+
+        def own(values: Floats) -> Floats:
+            return np.asarray(np.where(sides[0], values[0][:, None], values[-1][:, None]))
+
+        with np.errstate(all="ignore"):
+            totals = by_side(weights)
+            means, own_totals = by_side(sums) / totals, own(totals)
+            residuals, shares = sums - weights * own(means), weights / own_totals
+            parts = residuals / own_totals
+            apart = _dot(parts, parts / np.where(shares < 1 - 1e-9, 1 - shares, np.inf))
+            scaled = residuals / np.sqrt(np.where(is_used, spreads, np.inf))
+            squares, freedom = _dot(scaled, scaled), slices - len(sides)
+            together = squares / freedom * (by_side(spreads) / totals**2).sum(axis=0)
+            correlation = _dot(scaled[:, 1:], scaled[:, :-1]) / squares
+            factor = _inflation(correlation, slices) if is_chain else 1.0
+            error = np.sqrt(np.maximum(apart, together) * factor) + rounding
+            ratio = (means[0] - means[1:].sum(axis=0)) / error
+            # A side of a few slices may be a few outliers, so the tails are taken to be long.
+            fewest = 1 / by_side(shares * shares).max(axis=0)
+            freedom = np.maximum(np.minimum(freedom / factor, 3 * fewest + 1), 2)
+        return Evidence(ratio, freedom, (slices >= FEWEST_SLICES) & ~np.isnan(ratio))
 
 
-def _contrast(
-    sums: Floats, weights: Floats, sides: list[NDArray[np.bool_]], rounding: float
-) -> Evidence:
-    """The variance is the larger of two: as each side shows it, and as all the slices do."""
-    is_used = weights > 0
-    with np.errstate(all="ignore"):
-        totals = [weights.sum(axis=1, where=side) for side in sides]
-        means = [sums.sum(axis=1, where=side) / w for side, w in zip(sides, totals, strict=True)]
-        own_total = np.where(sides[0], totals[0][:, None], totals[-1][:, None])
-        residuals = sums - weights * np.where(sides[0], means[0][:, None], means[-1][:, None])
-        shares = weights / own_total
-        has_peers = is_used & (shares < 1 - 1e-9)
-        apart = ((residuals / own_total) ** 2 / (1 - shares)).sum(axis=1, where=has_peers)
-        scaled = np.where(is_used, residuals / np.sqrt(weights), 0.0)
-        squares, slices = np.einsum("ij,ij->i", scaled, scaled), is_used.sum(axis=1)
-        together = squares / (slices - len(sides)) * sum(1 / total for total in totals)
-        factor = _inflation(np.einsum("ij,ij->i", scaled[:, 1:], scaled[:, :-1]) / squares, slices)
-        error = np.sqrt(np.maximum(apart, together) * factor) + rounding
-        ratio = (means[0] - sum(means[1:])) / error
-        # A side of a few slices may be a few outliers, so the tails are taken to be long.
-        fewest = np.min([1 / (shares**2).sum(axis=1, where=side) for side in sides], axis=0)
-        freedom = np.minimum((slices - len(sides)) / factor, 3 * fewest + 1)
-    return Evidence(np.where(slices >= FEWEST_SLICES, ratio, math.nan), np.maximum(freedom, 2))
+def _dot(first: Floats, second: Floats | Mask) -> Floats:
+    return np.einsum("ij,ij->i", first, second)  # type: ignore[no-any-return]
+
+
+def runs(numbers: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Numbers that count from 0, joined with their neighbours so that few enough are left."""
+    count = numbers.max(initial=0) + 1
+    return numbers if count <= MOST_RUNS else numbers * MOST_RUNS // count
 
 
 def _inflation(correlation: Floats, slices: NDArray[np.intp]) -> Floats:

@@ -116,6 +116,8 @@ class Explanation:
     model: str | None = None
     against: str | None = None
     """The other model, if two are compared."""
+    skipped: int = 0
+    """The invalid rows that were left out."""
     sentences: tuple[str, ...] = ()
     """All of it in plain words, the most important first."""
 

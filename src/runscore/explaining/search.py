@@ -8,52 +8,67 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from datetime import datetime
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from runscore.explaining.ranges import sharpened
 from runscore.explaining.results import Where
 from runscore.explaining.segments import Floats, Mask, Segments
 
+MOST_SEGMENTS, MOST_DOUBTED, _MOST_ROUNDS = 10, 3, 30
 _TERM_COST = 4.0  # the squared standard errors by which a further term must fit better
 _UNEVEN = 2.0  # parts that moved within this factor of each other are taken to have one cause
 _LARGE_PART = 0.2
 _ROUNDING = 1e-9
 
 
-class Pick(NamedTuple):
+class Finding(NamedTuple):
     where: Where
     held: Mask
     """The items that meet `where`."""
-    own: Mask
-    """Those of them that no earlier pick has."""
+    significant: bool | None = None
+    since: datetime | None = None
+
+
+Verdict: TypeAlias = tuple[bool | None, datetime | None]
+Judge: TypeAlias = Callable[[Mask], Verdict]
+"""Tells whether the change of some items is beyond noise, and perhaps when it began."""
 
 
 class Search:
-    """Each item has a part in the change, the variance of that, and a weight. All three add up."""
+    """Each item has a part in the change, a rough variance of that, and a weight. All add up.
+
+    Changes are in units of each item's own noise. Errors that grow by one factor then move evenly,
+    however much the items differ in difficulty.
+    """
 
     def __init__(self, segments: Segments, changes: Floats, variances: Floats, weights: Floats):
         self._segments, self._left = segments, weights > 0
         self._values = np.stack([changes, variances, weights], axis=1)
         self._sums = segments.sums(self._values)
-        self._full_weights, self._floor = self._sums[2].copy(), _ROUNDING * self._sums[:, 0]
-        self._noise = segments.reach
+        self._full_weights, self._noise = self._sums[2].copy(), segments.reach
 
-    def picks(self, most: int, is_general: Callable[[Mask], bool]) -> list[Pick]:
-        """`is_general` tells whether all the items that are left may be one pick."""
-        picks: list[Pick] = []
-        while len(picks) < most and (number := self._best(is_general)) is not None:
-            held = self._segments.holds(number)
-            picks.append(Pick(self._segments.where(number), held, held & self._left))
-            self._remove(picks[-1].own)
-        return picks
+    def findings(self, judge: Judge, can_tell: bool) -> list[Finding]:
+        """Where the judge `can_tell`: those beyond noise, and then a few others."""
+        kept, doubted = list[Finding](), list[Finding]()
+        for _ in range(_MOST_ROUNDS):
+            number = self._best(judge) if len(kept) < MOST_SEGMENTS else None
+            is_faint = number is not None and abs(self._ratios[number]) < self._noise - 1
+            if number is None or (is_faint and len(doubted) >= MOST_DOUBTED):
+                break
+            where, held = self._segments.where(number), self._segments.holds(number)
+            significant, since = judge(held & self._left)
+            if significant:
+                where, held = sharpened(self._segments, number, self._values, self._left)
+            is_doubted = can_tell and not significant
+            (doubted if is_doubted else kept).append(Finding(where, held, significant, since))
+            self._sums -= self._segments.sums(self._values, np.flatnonzero(held & self._left))
+            self._left = self._left & ~held
+        return kept + doubted[:MOST_DOUBTED]
 
-    def _remove(self, own: Mask) -> None:
-        items = np.flatnonzero(own)
-        self._left = self._left & ~own
-        self._sums -= self._segments.sums(self._values[items], items)
-
-    def _best(self, is_general: Callable[[Mask], bool]) -> int | None:
+    def _best(self, judge: Judge) -> int | None:
         changes, variances, weights = self._sums
         is_open = (weights > _ROUNDING * self._full_weights) & (variances > 0)
         with np.errstate(all="ignore"):
@@ -63,18 +78,18 @@ class Search:
             is_open, self._ratios**2 - _TERM_COST * self._segments.lengths, -np.inf
         )
         number = self._settled()
-        if number == 0 and not is_general(self._left):
+        if number == 0 and judge(self._left)[0] is False:
             self._fits[0] = -np.inf
             number = self._settled()
         return number if number is None else self._narrowest_name(number)
 
     def _settled(self) -> int | None:
-        """The best fit, narrowed while it moved unevenly, or widened while the rest moved too."""
+        """The best fit, unless it has exceptions to come first; widened while the rest moved too."""
         number: int | None = self._fittest(np.True_)
         if number is None:
             return None
-        while (part := self._odd_part(number)) is not None:
-            number = part
+        while (smaller := self._exception(number, np.True_)) is not None:
+            number = smaller
         while (wider := self._even_whole(number)) is not None:
             number = wider
         return number
@@ -84,19 +99,27 @@ class Search:
         number = int(fits.argmax())
         return number if fits[number] > -np.inf else None
 
-    def _odd_part(self, number: int) -> int | None:
-        """A part that moved far more, or the other way; or the best, if much hardly moved."""
+    def _exception(self, number: int, among: Mask | np.bool_) -> int | None:
+        """A smaller segment that moved far more, or the other way.
+
+        Or else, if a large part of this one hardly moved, the best of the parts that did.
+        """
         ratio, weights = self._ratios[number], self._sums[2]
-        parts = self._segments.within(number) & (weights < weights[number] * (1 - _ROUNDING))
+        is_smaller = weights < weights[number] * (1 - _ROUNDING)
         expected = abs(ratio) * np.sqrt(np.maximum(weights, 0) / weights[number])
         ratios = self._ratios * math.copysign(1, ratio)
-        is_odd = (ratios > _UNEVEN * expected + self._noise) | (ratios < -self._noise)
-        is_still = (ratios < expected / _UNEVEN - self._noise) & (
-            weights >= _LARGE_PART * weights[number]
-        )
-        if (parts & is_odd).any():
-            return self._fittest(parts & is_odd)
-        return self._fittest(parts & (ratios > expected)) if (parts & is_still).any() else None
+        parts = self._segments.within(number) & is_smaller
+        is_far_ahead = among & is_smaller & (ratios > _UNEVEN * expected + self._noise)
+        is_opposed = among & (ratios < -self._noise)
+        # What goes the other way outside is the exception only if the best of it is the smaller.
+        if (rival := self._fittest(is_opposed)) is not None and is_smaller[rival]:
+            return rival
+        if (is_odd := is_far_ahead | (parts & is_opposed)).any():
+            return self._fittest(is_odd)
+        is_still = ratios < expected / _UNEVEN - self._noise
+        if (parts & is_still & (weights >= _LARGE_PART * weights[number])).any():
+            return self._fittest(parts & (ratios > expected))
+        return None
 
     def _even_whole(self, number: int) -> int | None:
         """A wider segment, the rest of which moved as well."""
@@ -106,9 +129,13 @@ class Search:
         with np.errstate(all="ignore"):
             ratios = changes / np.sqrt(variances) * math.copysign(1, ratio)
             expected = abs(ratio) * np.sqrt(weights / self._sums[2, number])
-        moved = wider[(weights > self._floor[2]) & (ratios > np.maximum(expected / _UNEVEN, 3))]
+        moved = wider[
+            (weights > _ROUNDING * self._full_weights[0])
+            & (ratios > np.maximum(expected / _UNEVEN, 3))
+        ]
         best = moved[np.argsort(-self._fits[moved], kind="stable")[:3]].tolist()
-        return next((each for each in best if self._odd_part(each) is None), None)
+        even = (each for each in best if self._exception(each, self._segments.within(each)) is None)
+        return next(even, None)
 
     def _narrowest_name(self, number: int) -> int:
         """If all that is left of a segment is one of its parts, that names it better."""

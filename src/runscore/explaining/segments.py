@@ -6,8 +6,9 @@ An *item* is the least thing that a segment can hold: a group of a state, or a r
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,7 +21,7 @@ from runscore.explaining.tables import cross_table
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 Codes: TypeAlias = NDArray[np.intc]
-MOST_COLUMNS = 24
+MOST_COLUMNS, MOST_SEGMENTS = 24, 5_000_000
 _DENSE = 1 << 12  # a table of so many cells costs little, however empty
 
 
@@ -34,12 +35,24 @@ class Column:
     ordered: int = 0
     edges: Sequence[float] = ()
     """The lower edge of each ordered level, and then infinity."""
+    fine: Column | None = None
+    """The same numbers in narrower bins."""
 
+    @cached_property
     def spans(self) -> NDArray[np.intp]:
         """The first code, and the one past the last, of each value or range."""
         runs = np.transpose(np.triu_indices(self.ordered + 1, 1))
         singles = np.arange(self.ordered, len(self.levels))[:, None] + [0, 1]
         return np.concatenate([runs[runs[:, 1] - runs[:, 0] < self.ordered], singles])
+
+    @cached_property
+    def members(self) -> Floats:
+        """For each span, 1 for each code that it holds."""
+        codes = np.arange(len(self.levels))
+        return ((self.spans[:, :1] <= codes) & (codes < self.spans[:, 1:])).astype(float)
+
+    def holds(self, start: int, stop: int) -> Mask:
+        return (start <= self.codes) & (self.codes < stop)
 
     def value(self, start: int, stop: int) -> Any:
         is_single = stop == start + 1
@@ -60,29 +73,24 @@ class Grid(NamedTuple):
     """The cross table of up to two columns. Its segments are rectangles of it."""
 
     columns: tuple[int, ...]
-    codes: tuple[Codes, Codes]
-    shape: tuple[int, int]
-    spans: tuple[NDArray[np.intp], NDArray[np.intp]]
-    terms: NDArray[np.intp]
-    """For each segment and each of two terms: a column or −1, a first code and a stop."""
+    down: Column
+    across: Column
+    terms: Codes
+    """A column or −1, a first code and a stop: for each of two terms, and each segment."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.down.levels), len(self.across.levels)
 
     def cells(self) -> NDArray[np.intp]:
-        return self.codes[0].astype(np.intp) * self.shape[1] + self.codes[1]
+        return self.down.codes.astype(np.intp) * self.shape[1] + self.across.codes
 
-    def sums(self, values: Floats, items: Any = slice(None)) -> Floats:
-        table = cross_table(self.codes[0][items], self.codes[1][items], self.shape, values)
-        for spans in self.spans:
-            table = _over_spans(table, spans).swapaxes(0, 1)
-        return table.reshape(-1, 3)  # type: ignore[no-any-return]
-
-
-def _over_spans(table: Floats, spans: NDArray[np.intp]) -> Floats:
-    """Sums along the first axis. No difference of running sums is taken, so none cancels."""
-    if (spans[:, 1] - spans[:, 0]).max(initial=1) == 1:
-        return table[spans[:, 0]]
-    codes = np.arange(len(table))
-    members = (spans[:, :1] <= codes) & (codes < spans[:, 1:])
-    return np.tensordot(members.astype(float), table, 1)
+    def sums(self, values: Floats, codes: Callable[[Column], Codes]) -> Floats:
+        """No difference of running sums is taken, so none cancels."""
+        table = cross_table(codes(self.down), codes(self.across), self.shape, values)
+        table = np.ascontiguousarray(table.transpose(2, 0, 1))
+        table = table @ self.across.members.T if self.across.ordered else table
+        return (self.down.members @ table if self.down.ordered else table).reshape(3, -1)
 
 
 class Segments:
@@ -91,16 +99,22 @@ class Segments:
     def __init__(self, columns: Sequence[Column], items: int) -> None:
         if len(columns) > MOST_COLUMNS:
             raise ValueError(
-                f"{len(columns)} features are more than the limit of {MOST_COLUMNS}: "
-                "name fewer with features= (--by)"
+                f"{len(columns)} features are more than the limit of {MOST_COLUMNS}: name fewer"
             )
         self.columns, self.items = columns, items
-        self._zeros = np.zeros(items, np.intc)
+        self._whole = Column("", np.zeros(items, np.intc), [None])
         varying = [i for i, column in enumerate(columns) if len(column.levels) > 1]
         chosen = [(), *combinations(varying, 1), *combinations(varying, 2)]
-        self.grids = [self._grid(each) for each in chosen]
-        terms = np.concatenate([grid.terms for grid in self.grids])
-        self._columns, self._starts, self._stops = np.ascontiguousarray(terms.T, np.intc)
+        self.grids, count = list[Grid](), 0
+        for each in chosen:
+            self.grids.append(self._grid(each))
+            if (count := count + self.grids[-1].terms.shape[2]) > max(MOST_SEGMENTS, 4 * items):
+                raise ValueError(
+                    f"these features make more segments than the limit of {MOST_SEGMENTS:,}: "
+                    "name fewer, or those with fewer values"
+                )
+        self._terms = np.concatenate([grid.terms for grid in self.grids], axis=2)
+        self._columns, self._starts, self._stops = self._terms
         self.lengths = (self._columns >= 0).sum(axis=0)
         """The number of each one's terms."""
         self.reach = math.sqrt(2 * math.log(20 * len(self)))
@@ -110,43 +124,43 @@ class Segments:
         return len(self.lengths)
 
     def _grid(self, chosen: tuple[int, ...]) -> Grid:
-        columns, lacking = [self.columns[i] for i in chosen], 2 - len(chosen)
-        down, across = [column.codes for column in columns] + [self._zeros] * lacking
-        height, width = [len(column.levels) for column in columns] + [1] * lacking
-        spans = [column.spans() for column in columns] + [np.array([[0, 1]])] * lacking
-        numbers = [*chosen, -1, -1][:2]
-        if height * width > _DENSE and not lacking and not any(c.ordered for c in columns):
-            used, codes = np.unique(down.astype(np.intp) * width + across, return_inverse=True)
-            pairs: Any = np.divmod(used, width)
-            down, across, height, width = codes.astype(np.intc), self._zeros, len(used), 1
-            kept: Any = np.arange(height)[:, None] + [0, 1], np.array([[0, 1]])
+        down, across = [*(self.columns[i] for i in chosen), self._whole, self._whole][:2]
+        spans = down.spans, across.spans
+        size = len(spans[0]) * len(spans[1])
+        if size > _DENSE and chosen[1:] and not (down.ordered or across.ordered):
+            cells = down.codes.astype(np.intp) * len(across.levels) + across.codes
+            used, codes = np.unique(cells, return_inverse=True)
+            pairs: Any = np.divmod(used, len(across.levels))
+            down, across = Column("", codes.astype(np.intc), range(len(used))), self._whole
         else:
-            pairs = np.indices(list(map(len, spans))).reshape(2, -1)
-            kept = spans[0], spans[1]
-        terms = np.empty((len(pairs[0]), 2, 3), np.intp)
-        for i in range(2):
-            terms[:, i, 0], terms[:, i, 1:] = numbers[i], spans[i][pairs[i]]
-        return Grid(chosen, (down, across), (height, width), kept, terms)
+            pairs = np.divmod(np.arange(size), len(spans[1]))
+        terms = np.empty((3, 2, len(pairs[0])), np.intc)
+        for i, column in enumerate([*chosen, -1, -1][:2]):
+            terms[0, i], terms[1:, i] = column, spans[i].T.take(pairs[i], axis=1)
+        return Grid(chosen, down, across, terms)
 
-    def sums(self, values: Floats, items: Any = slice(None)) -> Floats:
-        """Three columns of values, given for all the items or for some, summed for each segment."""
-        return np.concatenate([grid.sums(values, items) for grid in self.grids]).T.copy()
+    def sums(self, values: Floats, items: NDArray[np.intp] | None = None) -> Floats:
+        """Three columns of values, summed for each segment over all the items or over some."""
+        values = values if items is None else values.take(items, axis=0)
+        codes = cache(lambda column: column.codes if items is None else column.codes.take(items))
+        return np.hstack([grid.sums(values, codes) for grid in self.grids])
 
-    def terms(self, number: int) -> Iterator[tuple[int, int, int]]:
-        for term in zip(*(each[:, number].tolist() for each in self._all_terms), strict=True):
-            if term[0] >= 0:
-                yield term
+    def grid_of(self, number: int) -> Grid:
+        columns = tuple(column for column, _, _ in self.terms(number))
+        return next(grid for grid in self.grids if grid.columns == columns)
 
-    @property
-    def _all_terms(self) -> tuple[Codes, Codes, Codes]:
-        return self._columns, self._starts, self._stops
+    def terms(self, number: int) -> list[list[int]]:
+        """Each is a column, a first code and a stop."""
+        return [term for term in self._terms[:, :, number].T.tolist() if term[0] >= 0]
+
+    def using(self, column: int) -> Mask:
+        return (self._columns == column).any(axis=0)  # type: ignore[no-any-return]
 
     def holds(self, number: int) -> Mask:
         """Which items a segment holds."""
         held = np.ones(self.items, bool)
         for column, start, stop in self.terms(number):
-            codes = self.columns[column].codes
-            held &= (start <= codes) & (codes < stop)
+            held &= self.columns[column].holds(start, stop)
         return held
 
     def where(self, number: int) -> Where:

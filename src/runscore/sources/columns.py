@@ -14,7 +14,7 @@ from runscore.inputs.alignment import is_misplaced, require_outputs_in_place
 
 MOST_LISTED = 50
 MODEL = "{model}"
-LABEL_ROLES = ("key", "block", "series", "on")
+LABEL_ROLES = ("key", "block", "series", "on", "features")
 
 
 @dataclass(frozen=True)

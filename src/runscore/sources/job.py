@@ -83,6 +83,8 @@ class Job:
     notation: Notation
     scales: Scales | None = None
     blocks_by_series: bool = False
+    on_piece: Callable[[Job, Piece, dict[str, Any]], None] | None = None
+    """Is shown each piece that was taken, with its arguments of `update`."""
 
     def feed(self, accumulator: Accumulator, piece: Piece) -> None:
         """Update with a piece's rows. An error names the place of its cause in the source."""
@@ -94,10 +96,12 @@ class Job:
                 accumulator.update(**arguments)
         except InvalidRow as error:
             raise ValueError(f"{self.explain(piece, error.row, error)}. {SKIP_ADVICE}") from None
+        if self.on_piece:
+            self.on_piece(self, piece, arguments)
 
     def arguments(self, piece: Piece) -> dict[str, Any]:
         """What `update` takes, by role. A row with a flaw has no target, and so is invalid."""
-        roles = self.columns.without("series", "on").roles
+        roles = self.columns.without("series", "on", "features").roles
         arguments = {role: self._argument(role, piece) for role in roles}
         if self.scales:
             with _refusing_types(piece, self.columns.of("series")):

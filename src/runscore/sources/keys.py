@@ -16,18 +16,20 @@ def join_spellings(accumulator: Filled) -> Filled:
     if not isinstance(accumulator, GroupBy) or accumulator.blueprint.ordered:
         return accumulator
     keys = list(accumulator)
-    shapes = {len(key) if isinstance(key, tuple) else None for key in keys}
-    if len(shapes) != 1:
-        return accumulator
-    if shapes == {None}:
-        spelled = _as_spelled(keys)
-    else:
-        spelled = list(zip(*map(_as_spelled, zip(*keys, strict=True)), strict=True))
-    if spelled == keys:
+    if (spelled := spelled_alike(keys)) == keys:
         return accumulator
     joined = accumulator.fresh()
     state_of(joined).merge(state_of(accumulator), spelled, orders=state_of(accumulator).orders)
     return joined
+
+
+def spelled_alike(keys: list[Any]) -> list[Any]:
+    shapes = {len(key) if isinstance(key, tuple) else None for key in keys}
+    if len(shapes) != 1:
+        return keys
+    if shapes == {None}:
+        return _as_spelled(keys)
+    return list(zip(*map(_as_spelled, zip(*keys, strict=True)), strict=True))
 
 
 def _as_spelled(parts: Sequence[Any]) -> list[Any]:

@@ -52,23 +52,31 @@ class Sources:
 
         If the template compares models that the user only listed, the rows of a series are a block.
         """
-        if self.history is None:
-            job = Job(template, Columns.named(template.blueprint, **roles), notation)
-        else:
-            job = self._scaled_job(template, roles, notation)
-            if adds_comparison and job.columns.of("series") and not job.columns.of("block"):
-                job = replace(job, blocks_by_series=True)
+        job = self.job(template, roles, notation)
+        if adds_comparison and job.columns.of("series") and not job.columns.of("block"):
+            job = replace(job, blocks_by_series=True)
         if self.labels is not None:
-            return require_extra("runscore.sources.labels", "join").score_joined(
-                _reader(self.rows, "the predictions", on_progress),
-                _reader(self.labels, "the labels"),
-                replace(job, columns=job.columns.having(on=names_in(self.on))),
-            )
+            return self.score_here(job, on_progress)
         if score_on_cluster := _cluster_of(self.rows):
             return score_on_cluster(self.rows, job).finish()
         if (paths := _paths_in(self.rows)) is not None:
             return _files().score_files(paths, job, on_progress)
         return score_table(self.rows, job).finish()
+
+    def job(self, template: Accumulator, roles: dict[str, Any], notation: Notation) -> Job:
+        if self.history is None:
+            return Job(template, Columns.named(template.blueprint, **roles), notation)
+        return self._scaled_job(template, roles, notation)
+
+    def score_here(self, job: Job, on_progress: OnProgress | None = None) -> Any:
+        """Piece by piece, in this process."""
+        if self.labels is None:
+            return Progress.of(_reader(self.rows, "the table", on_progress)(job), job).finish()
+        return require_extra("runscore.sources.labels", "join").score_joined(
+            _reader(self.rows, "the predictions", on_progress),
+            _reader(self.labels, "the labels"),
+            replace(job, columns=job.columns.having(on=names_in(self.on))),
+        )
 
     def _scaled_job(self, template: Accumulator, roles: dict[str, Any], notation: Notation) -> Job:
         blueprint, series = template.blueprint, names_in(self.series)
@@ -102,6 +110,10 @@ def _reader(
     if (paths := _paths_in(source)) is not None:
         return partial(_files().read_files, paths, on_progress=on_progress)
     return partial(read_table, source, origin=origin)
+
+
+def is_on_cluster(source: Any) -> bool:
+    return _cluster_of(source) is not None
 
 
 def _cluster_of(source: Any) -> Callable[[Any, Job], Progress] | None:
