@@ -19,6 +19,7 @@ _MODULES = {
     "score": "score",
     "merge": "states",
     "show": "states",
+    "explain": "explain",
     "metrics": "metrics",
     "watch": "watch",
     "demo": "demo",

@@ -78,3 +78,15 @@ interval = click.option("--interval", is_flag=True, help="Add 95% confidence int
 skip_invalid = click.option(
     "--skip-invalid", is_flag=True, help="Count and skip invalid rows, and do not stop at them."
 )
+further_inputs = click.option(
+    "--column",
+    "inputs",
+    metavar="INPUT=COL",
+    multiple=True,
+    callback=inputs,
+    help="The column of a further input that a metric uses, such as lower={model}-lo-80 or "
+    "quantiles=q10,q50,q90. Repeatable.",
+)
+view = click.option("--view", help="Which of a monitor's views to take. Default: the first.")
+since = click.option("--since", metavar="TIME", help="Leave out the buckets before this.")
+until = click.option("--until", metavar="TIME", help="Leave out the buckets from this on.")

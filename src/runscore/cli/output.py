@@ -93,7 +93,7 @@ def as_table(accumulator: Results, width: int = 80, most_rows: int = MOST_TABLE_
     notes += [f"{most_rows:,} of {groups:,} {what} shown"] * (groups > most_rows)
     notes += filter(None, [_missing_verdicts(accumulator, columns, totals)])
     titles = {name: headings.get(name, name) for name in names}
-    return _draw(titles, rows, {*labels, "metric "}, ", ".join(notes))
+    return draw(titles, rows, {*labels, "metric "}, ", ".join(notes))
 
 
 def _shown_rows(accumulator: Results, columns: Columns, most: int) -> list[dict[str, str]]:
@@ -185,9 +185,7 @@ def _by_metric(
     ]
 
 
-def _draw(
-    titles: dict[str, str], rows: list[dict[str, str]], left: set[str], caption: str
-) -> Table:
+def draw(titles: dict[str, str], rows: list[dict[str, str]], left: set[str], caption: str) -> Table:
     from rich import box
     from rich.table import Table
     from rich.text import Text  # which, unlike a string, is never read as markup
@@ -225,7 +223,7 @@ def _titled(accumulator: Results, columns: Columns) -> Columns:
 
 
 def _records(columns: Columns) -> list[dict[str, Any]]:
-    rows = zip(*(map(_strict, values) for values in columns.values()), strict=True)
+    rows = zip(*(map(strict, values) for values in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
@@ -234,9 +232,7 @@ def _write_delimited(accumulator: Results, delimiter: str) -> None:
     note, columns = _missing_verdicts(accumulator, columns), _titled(accumulator, columns)
     for side, model in _sides(accumulator).items():
         columns[f"model.{side}"] = [model] * len(columns["count"])
-    writer = csv.writer(sys.stdout, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(map(inert, columns))
-    writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+    write_columns(columns, delimiter)
     if accumulator.skipped:
         click.echo(f"invalid rows skipped: {accumulator.skipped}", err=True)
     if accumulator.unpredicted:
@@ -245,18 +241,24 @@ def _write_delimited(accumulator: Results, delimiter: str) -> None:
         click.echo(note, err=True)
 
 
+def write_columns(columns: Columns, delimiter: str) -> None:
+    writer = csv.writer(sys.stdout, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(map(inert, columns))
+    writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+
+
 def _cells(values: list[Any]) -> Iterable[Any]:
     return (
-        value if value is None or isinstance(value, int | float) else inert(str(_strict(value)))
+        value if value is None or isinstance(value, int | float) else inert(str(strict(value)))
         for value in values
     )
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     if isinstance(value, tuple):
-        return list(map(_strict, value))
+        return list(map(strict, value))
     return value.isoformat() if isinstance(value, date) else value
 
 

@@ -39,15 +39,7 @@ from runscore.wrappers.timeline import Every, Timeline
     default=["y_pred"],
     help="The predictions: one for each --y-true, or several for one to compare models.",
 )
-@click.option(
-    "--column",
-    "inputs",
-    metavar="INPUT=COL",
-    multiple=True,
-    callback=options.inputs,
-    help="The column of a further input that a metric uses, such as lower={model}-lo-80 or "
-    "quantiles=q10,q50,q90. Repeatable.",
-)
+@options.further_inputs
 @options.column("--weight", help="The rows' weights.")
 @options.metrics
 @options.by

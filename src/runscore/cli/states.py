@@ -5,73 +5,98 @@ from __future__ import annotations
 from typing import Any
 
 import click
+import numpy as np
 
 from runscore.cli import options
 from runscore.cli.delivery import Delivery, refuse_overwriting, subject_of, with_delivery
-from runscore.cli.saved import is_url, load_state, results_of
+from runscore.cli.saved import blaming, cut_to, files_of, load_merged, results_of, timeline_of
 from runscore.core.accumulator import Accumulator
-from runscore.rules.tables import timeline_in
 from runscore.sources.keys import join_spellings
-from runscore.sources.paths import list_files
 from runscore.wrappers.groups import GroupBy
-from runscore.wrappers.timeline import Every, Timeline
+from runscore.wrappers.timeline import Every, bucket_labels
 
 _by = options.column("--by", multiple=True, help="Keep only this part of the keys. Repeatable.")
-_view = click.option("--view", help="Which of a monitor's views to show. Default: the first.")
 
 
 @click.command()
 @click.argument("states", metavar="STATE...", nargs=-1, required=True)
-@_view
+@click.option(
+    "--replace",
+    is_flag=True,
+    help="The later states' buckets replace those of the first, as a recomputed day should.",
+)
+@options.view
 @_by
 @options.every
+@options.since
+@options.until
 @with_delivery
-def merge(states: tuple[str, ...], **choices: Any) -> None:
+def merge(states: tuple[str, ...], replace: bool, **choices: Any) -> None:
     """Merge saved states, as if their rows had been scored together.
 
     A STATE may be a folder, a glob or a watcher's URL, and - is standard input.
     """
-    files = [state for state in states if not is_url(state)]
-    _merge([*(list_files(files) if files else []), *filter(is_url, states)], **choices)
+    if replace and len(states) < 2:
+        raise click.UsageError("--replace needs a stored state, and then a recomputed one")
+    _merge([files_of([state]) for state in states] if replace else [files_of(states)], **choices)
 
 
 @click.command()
 @click.argument("state", type=click.Path(dir_okay=False, allow_dash=True))
-@_view
+@options.view
 @_by
 @options.every
+@options.since
+@options.until
 @with_delivery
 def show(state: str, **choices: Any) -> None:
     """Show the results of a saved state, or of the watcher at a URL."""
-    _merge([state], **choices)
+    _merge([[state]], **choices)
 
 
 def _merge(
-    files: list[str], view: str | None, by: tuple[str, ...], every: Every | None, delivery: Delivery
+    versions: list[list[str]],
+    view: str | None,
+    by: tuple[str, ...],
+    every: Every | None,
+    since: str | None,
+    until: str | None,
+    delivery: Delivery,
 ) -> None:
-    # A total may replace its input, but a coarser view would lose the detail for good.
-    refuse_overwriting(files, delivery.report, delivery.save if view or by or every else None)
-    total = load_state(files[0])
-    for file in files[1:]:
-        part = load_state(file)
-        try:
-            total.merge(part)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{file}: {error}") from None
-    if evicted := getattr(total, "stats", None) and total.stats.evicted:
-        click.echo(f"a fair sample: {evicted:,} rows were evicted under overload", err=True)
-    total = join_spellings(_one_view(total, view) if view else total)
+    """The files of each version are merged, and the later versions restate the first."""
+    files = [file for version in versions for file in version]
+    # A total may replace its input, but a part or a coarser view would lose the rest for good.
+    is_lossy = view or by or every or since or until
+    refuse_overwriting(files, delivery.report, delivery.save if is_lossy else None)
+    total = load_merged(versions[0], view)
+    if versions[1:]:
+        total = _restated(total, versions[1:], view)
+    total = cut_to(total, since, until)
     if by:
         total = _regrouped(results_of(total), delivery.keys_for(by))
     if every:
-        total = _reevicted(results_of(total), every)
+        total = timeline_of(total, "--every").resample(every)
     delivery.deliver(total, subject_of(files))
 
 
-def _one_view(state: Any, view: str) -> Any:
-    if isinstance(state, Accumulator):
-        raise ValueError("--view needs a monitor's state, and this is an accumulator's")
-    return state.snapshot(view)
+def _restated(stored: Any, versions: list[list[str]], view: str | None) -> Any:
+    if not isinstance(stored, Accumulator):
+        raise ValueError("--replace cannot restate a monitor: choose one of its views with --view")
+    stored, replaced = timeline_of(stored, "--replace"), set[int]()
+    count, added = stored.count, 0
+    for files in versions:
+        recomputed = load_merged(files, view)
+        with blaming(files[0]):
+            stored = stored.restated(recomputed := results_of(recomputed))
+            if twice := replaced & (labels := set(bucket_labels(recomputed).tolist())):
+                raise ValueError(
+                    f"an earlier state also restates {np.datetime64(min(twice), 'us')!s:.16} UTC: "
+                    "give shards of one bucket as one folder or quoted glob, and only one version"
+                )
+        replaced, added = replaced | labels, added + recomputed.count
+    gone = count + added - stored.count
+    click.echo(f"buckets restated: {len(replaced):,}, with {added:,} rows for {gone:,}", err=True)
+    return join_spellings(stored)
 
 
 def _regrouped(state: Accumulator, by: tuple[str, ...]) -> Accumulator:
@@ -82,9 +107,3 @@ def _regrouped(state: Accumulator, by: tuple[str, ...]) -> Accumulator:
     if not set(by) <= set(state.names):
         raise ValueError(f"--by takes the names of this state's keys: {', '.join(state.names)}")
     return state.rollup(*by)
-
-
-def _reevicted(state: Accumulator, every: Every) -> Accumulator:
-    if not (isinstance(state, GroupBy | Timeline) and timeline_in(state)):
-        raise ValueError("--every needs a state with a timeline, and this one has none")
-    return state.resample(every)

@@ -84,7 +84,7 @@ class Search:
         return number if number is None else self._narrowest_name(number)
 
     def _settled(self) -> int | None:
-        """The best fit, unless it has exceptions to come first; widened while the rest moved too."""
+        """The best fit, or its exceptions first; widened while the rest moved too."""
         number: int | None = self._fittest(np.True_)
         if number is None:
             return None
