@@ -29,6 +29,7 @@ from benchmarks.coverage import (
 RUNS, ROWS, LOOKS = 1000, 30_000, 250
 SUITE = rs.Suite(rs.MAE(), rs.RMSE(), rs.R2())
 TEN = [f"m{i}" for i in range(10)]
+NEW_YEAR, DAY = np.datetime64("2026-01-01"), np.timedelta64(1, "D")
 
 
 def each(read, results):
@@ -74,7 +75,7 @@ def shocked_total(rng, how, order="time", stores=100):
     rows = {"time": np.argsort(day, kind="stable"), "store": np.arange(case.rows)}.get(order)
     rows = rng.permutation(case.rows) if rows is None else rows
     y, p, store, day = (column[rows] for column in (*case.draw(rng), store, day))
-    t = np.datetime64("2026-01-01") + rng.integers(365) + day
+    t = NEW_YEAR + DAY * (rng.integers(365) + day)
     if how in ("plain", "total()"):
         total = rs.GroupBy(suite) if how == "total()" else suite
         total.update(y, p, **({"key": store} if how == "total()" else {}))
@@ -99,6 +100,54 @@ def grouping_changes_bounds(rng, cities=40, rows=20_000):
     return [not np.allclose(plain[name].difference, total[name].difference) for name in plain]
 
 
+BURST_FEEDS = "in order", "in small batches", "shuffled", "by store and day"
+
+
+def times_with_burst(rows, share):
+    """Some of the rows come within 8 hours, after the others came over 90 days."""
+    burst = int(share * rows)
+    days = np.r_[np.linspace(0, 90, rows - burst), 91 + np.linspace(0, 1 / 3, burst)]
+    return 86_400 * (19_724 + days)
+
+
+def total_over_time(rng, y, p, t, feed):
+    suite, store = rs.WithInterval(SUITE), rng.integers(50, size=len(y))
+    if feed == "without times":
+        return suite(y, p)
+    if feed == "by store and day":
+        rows, groups = np.argsort(store, kind="stable"), rs.GroupBy(rs.Timeline(suite, "day"))
+        groups.update(y[rows], p[rows], t=t[rows], key=store[rows])
+        return groups.total().total().result()
+    timeline = rs.Timeline(suite, "year")
+    order = rng.permutation(len(y)) if feed == "shuffled" else np.arange(len(y))
+    for rows in np.array_split(order, 40 if feed == "in small batches" else 1):
+        timeline.update(y[rows], p[rows], t=t[rows])
+    return timeline.total().result()
+
+
+def width_with_burst(rng, share, feed="in order", rows=4000):
+    """The width of a total's bounds, over that which the same independent rows have alone."""
+    y, p = Case(rows).draw(rng)
+    found = (
+        total_over_time(rng, y, p, times_with_burst(rows, share), f)
+        for f in (feed, "without times")
+    )
+    return np.divide(*(each(lambda bounds: bounds.high - bounds.low, one) for one in found))
+
+
+def covered_with_burst(rng, share, feed="in order", noise=independent, shock=0, rows=4000):
+    """Each day's `shock`, which all of the burst shares, is that share of the variance."""
+    t = times_with_burst(rows, share)
+    day = ((t - t[0]) // 86_400).astype(int)
+
+    def shocked(rng, rows):
+        shocks = rng.normal(size=day[-1] + 1)[day]
+        return math.sqrt(shock) * shocks + math.sqrt(1 - shock) * noise(rng, rows)
+
+    found = total_over_time(rng, *Case(rows, shocked).draw(rng), t, feed)
+    return [low <= TRUTH[name] <= high for name, (_, low, high) in found.items()]
+
+
 def crossed_winner(rng, series=200, origins=12):
     """Each model has an effect of each series and of each origin."""
     block = np.divmod(np.arange(series * origins), origins)
@@ -119,7 +168,7 @@ def few_names(rng, names, rows=1000):
             size=rows
         )
 
-    weeks = np.datetime64("2026-01-01") + rng.integers(3650) + 7 * block
+    weeks = NEW_YEAR + DAY * (rng.integers(3650) + 7 * block)
     found = rs.WithInterval(SUITE)(*Case(rows, noise).draw(rng), block=weeks)
     return [low <= TRUTH[name] <= high for name, (_, low, high) in found.items()]
 
@@ -177,8 +226,21 @@ TRIALS = {
     "grouping by 40 cities changes the bounds": Trial(grouping_changes_bounds, most=0),
     "false winner, block=(series, origin)": Trial(crossed_winner, most=0.07),
     **{
-        f"covered, block= with {n} names": Trial(partial(few_names, names=n), 0.9)
-        for n in (3, 4, 5)
+        f"covered, block= with {n} names": Trial(partial(few_names, names=n), 0.93)
+        for n in (3, 4, 5, 8)
+    },
+    **{
+        f"covered, 80% of the rows in a burst, autocorrelated, {feed}": Trial(
+            partial(covered_with_burst, share=0.8, feed=feed, noise=autocorrelated), 0.9
+        )
+        for feed in BURST_FEEDS
+    },
+    **{
+        f"covered, daily shocks, {share:.0%} of the rows in a burst, {feed}": Trial(
+            partial(covered_with_burst, share=share, feed=feed, shock=0.2)
+        )
+        for share in (0.3, 0.5, 0.8)
+        for feed in ("in order", "without times")
     },
     "quantiles 0.5, 0.9, 0.99 covered, 1,000 rows": Trial(partial(quantiles, rows=1000), 0.93),
     "quantiles 0.5, 0.9, 0.99 covered, 30,000 rows, autocorrelated": Trial(
@@ -208,8 +270,16 @@ def main():
         if options.only in label:
             found = shares(label, options.runs)
             target = f"at least {least:.0%}" if least else f"at most {most:.0%}"
+            target = "" if (least, most) == (0, 1) else target
             target += " **missed**" * (not least <= found.min() <= found.max() <= most)
             print(f"| {label} | {', '.join(f'{x:.1%}' for x in found)} | {target} |", flush=True)
+    for share in 0.1, 0.3, 0.5, 0.8, 0.99:
+        if options.only in (label := f"width of a total, {share:.0%} of the rows in a burst"):
+            rng = generator(label)
+            widths = np.array([width_with_burst(rng, share) for _ in range(options.runs)])
+            medians, wide = np.median(widths, axis=0), np.mean(widths > 1.3, axis=0)
+            cells = (f"{x:.2f}× ({y:.1%} over 1.3×)" for x, y in zip(medians, wide, strict=True))
+            print(f"| {label} | {', '.join(cells)} | about 1× |", flush=True)
     if options.only in (label := "median stop, one model 10% better"):
         found = relative_stops(options.runs)
         target = "at most 1.5×" + " **missed**" * bool(found.max() > 1.5)

@@ -1,4 +1,4 @@
-"""Grouping, timelines and batches never change which rows share a block."""
+"""Grouping, timelines and batches never change which rows share a block, but within a burst."""
 
 import json
 from datetime import timedelta
@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import runscore as rs
+from benchmarks import verdicts
 from tests.nestings import START, assert_same_results
 from tests.storage.test_stored_files import STORED
 
@@ -78,8 +79,8 @@ def test_shards_follow_one_another():
 
 @pytest.mark.parametrize("names", [3, 4, 5])
 def test_a_few_names_never_share_a_block(names):
-    for first in np.datetime64("2026-01-01") + np.arange(100):
-        weeks = first + 7 * (np.arange(200) % names)
+    for first in np.arange("2026-01-01", "2026-04-11", dtype="M8[D]"):
+        weeks = first + np.timedelta64(7, "D") * (np.arange(200) % names)
         mae = rs.WithInterval(rs.MAE())
         mae.update(Y[:200], P[:200], block=weeks)
         assert json.loads(rs.dumps(mae))["state"]["lengths"] == [names]
@@ -135,31 +136,43 @@ def test_a_quantiles_bounds_allow_for_the_sketch():
     assert 0.5 < low < 0.6 < high < 0.7
 
 
-def bursty_total(errors, share, **named):
-    """Some of the rows come within 8 hours, after the others came over 90 days."""
-    burst = int(share * len(errors))
-    days = np.r_[np.linspace(0, 90, len(errors) - burst), 91 + np.linspace(0, 1 / 3, burst)]
-    timeline = rs.Timeline(rs.WithInterval(rs.MBE()), "year")
-    timeline.update(0 * errors, errors, t=1.7e9 + 86_400 * days, **named)
-    return timeline.total().result()
-
-
-def test_a_burst_is_not_taken_for_a_long_tail():
-    runs = np.random.default_rng(0).normal(size=(200, 2000))
-    _, low, high = np.transpose([bursty_total(errors, 0.5) for errors in runs])
-    assert np.quantile(high - low, 0.9) < 2 * (2 * 1.96 / np.sqrt(2000))
-    assert np.mean((low < 0) & (high > 0)) > 0.93
+@pytest.mark.parametrize("feed", verdicts.BURST_FEEDS)
+@pytest.mark.parametrize("share", [0.5, 0.8, 0.99])
+def test_a_burst_leaves_a_total_nearly_the_bounds_of_its_rows(share, feed):
+    rng = np.random.default_rng(0)
+    widths = [verdicts.width_with_burst(rng, share, feed) for _ in range(100)]
+    assert np.median(widths, axis=0) == pytest.approx(1, abs=0.1)
 
 
 def test_a_burst_may_share_a_shock():
-    rng, day = np.random.default_rng(0), np.minimum(np.arange(2000) * 90 // 1000, 90)
-    runs = rng.normal(size=(200, 2000)) + rng.normal(0, 0.5, (200, 91))[:, day]
-    _, low, high = np.transpose([bursty_total(errors, 0.5) for errors in runs])
-    assert np.mean((low < 0) & (high > 0)) > 0.9
+    rng = np.random.default_rng(0)
+    covered = [verdicts.covered_with_burst(rng, 0.5, shock=0.2) for _ in range(200)]
+    assert np.mean(covered, axis=0).min() > 0.87  # without times, about half
 
 
-def test_names_give_bounds_to_a_burst_of_nearly_all_rows():
-    ids = np.arange(ROWS)
-    assert np.isnan(bursty_total(P, 0.8).low)
-    plain = rs.WithInterval(rs.MBE())(0 * P, P, block=ids)
-    assert bursty_total(P, 0.8, block=ids) == pytest.approx(plain)
+def test_a_group_that_is_mostly_one_burst_has_bounds_and_its_total_is_exact():
+    key = (np.arange(ROWS) < 150) | (np.arange(ROWS) % 130 == 0)
+    groups = fed(rs.GroupBy(INTERVAL), key=key)
+    _, low, high = groups.result()[True]["mae"]
+    alone = INTERVAL(Y[key], P[key])["mae"]
+    assert high - low == pytest.approx(alone.high - alone.low, rel=0.25)
+    assert_same_results(groups.total(), fed(INTERVAL), 1e-9)
+
+
+@pytest.mark.parametrize("step", [1, 50, ROWS])
+@pytest.mark.parametrize("order", [1, -1, 0], ids=["rising", "falling", "shuffled"])
+def test_a_burst_is_bounded_in_size_and_is_copied_and_stored_as_it_is(order, step):
+    t = verdicts.times_with_burst(ROWS, 0.9)
+    t = t[::order] if order else np.random.default_rng(0).permutation(t)
+    timeline = fed(rs.Timeline(INTERVAL, "year"), step, t=t)
+    stored = rs.dumps(timeline)
+    assert 64 < json.loads(stored)["state"]["inner"]["lengths"][0] <= 128
+    (found,) = timeline.result().values()
+    assert found["mae"].value == pytest.approx(rs.MAE()(Y, P))
+    assert np.isfinite(list(found.values())).all()
+    assert rs.dumps(timeline) == rs.dumps(timeline.copy()) == rs.dumps(rs.loads(stored)) == stored
+
+
+@pytest.mark.parametrize("names", [3, 5])
+def test_a_few_names_give_valid_bounds(names):
+    assert verdicts.shares(f"covered, block= with {names} names", 500).min() > 0.93

@@ -20,15 +20,17 @@ cdef struct Spread:
 @cython.final
 cdef class Jackknife:
     cdef double risk, rows, last_freedom, last_critical
-    cdef bint any_looks
+    cdef bint any_looks, has_burst
     cdef Py_ssize_t records, blocks, way_count
     cdef Way ways[MOST_WAYS + 1]     # a mean over groups has those as one more
     cdef double* shares
     cdef double* parts
     cdef Py_ssize_t* used
+    cdef double* marks
     cdef void partition(self, double* reading, Py_ssize_t width, Py_ssize_t weight) noexcept
     cdef void gather(self, double* column, Py_ssize_t width, double* out) noexcept
     cdef Spread spread(self, double* values) noexcept
+    cdef double shocks(self, double unit, double squares) noexcept
     cdef double critical(self, double freedom) except? -1
     cdef Bounds bounds(self, double* values, Range span) except *
 

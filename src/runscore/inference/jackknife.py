@@ -18,7 +18,7 @@ FEWEST_NAMES = cython.declare(Py_ssize_t, 3)
 FEWEST_IN_SERIES = cython.declare(Py_ssize_t, 32)  # to tell correlation, or for any looks
 LEAST_FREEDOM = cython.declare(double, 1.25)
 MOST_CORRELATION = cython.declare(double, 0.9)
-BURST = cython.declare(double, 8)  # a run with so many times the mean weight of the runs
+CHANCE = cython.declare(double, 3)  # the squared standard errors by which a burst may differ
 TUNED_ROWS = cython.declare(double, 100)  # bounds for any looks are best at ten times as many
 _ROUNDING = cython.declare(double, ROUNDING)
 
@@ -36,6 +36,7 @@ class Jackknife:
         shares: Any
         parts: Any
         used: Any
+        marks: Any
         ways: Any
         records: int
         risk: float
@@ -49,7 +50,7 @@ class Jackknife:
     def partition(self, reading: p_double, width: Py_ssize_t, weight: Py_ssize_t) -> void:
         """Take in a reading's blocks. A record has its `weight` there, and then its count."""
         self.blocks = self.way_count = 0
-        self.rows, self.last_freedom = 0.0, NAN
+        self.rows, self.last_freedom, self.has_burst = 0.0, NAN, False
         record: Py_ssize_t = 1
         while record < self.records and reading[record * width] != NO_BLOCK:
             mark, start, variance = _way(reading[record * width]), self.blocks, 0.0
@@ -60,6 +61,8 @@ class Jackknife:
                     # What the block adds to the variance, if rows are independent.
                     self.parts[self.blocks] = share * share / max(size, 1.0)
                     variance += self.parts[self.blocks]
+                    self.marks[self.blocks] = reading[record * width]
+                    self.has_burst |= self.marks[self.blocks] < RUN
                     self.used[self.blocks], self.blocks = record, self.blocks + 1
                 record += 1
             count = self.blocks - start
@@ -107,24 +110,39 @@ class Jackknife:
         variance, doubt, all_squares, cubes = 0.0, 0.0, 0.0, 0.0
         for way in range(self.way_count):
             own, squares, products, before = 0.0, 0.0, 0.0, 0.0
-            burst = BURST / self.blocks if self.ways[way].is_ordered else 1.0
             for i in range(self.ways[way].start, self.ways[way].stop):
                 part = parts[i] * (1 / unit)
                 square = part * part
                 own, squares = own + square / (1 - shares[i]), squares + square
-                products, before = products + part * before, part
-                # A burst's part is large for its size alone, which is no sign of a long tail.
-                cubes += 0.0 if shares[i] > burst else square * part
+                products, cubes, before = products + part * before, cubes + square * part, part
             freedom = self.ways[way].freedom
             is_series: bint = self.blocks >= FEWEST_IN_SERIES and 3 * freedom >= FEWEST_IN_SERIES
             if self.ways[way].is_ordered and is_series:
                 factor = _inflation(products / squares, freedom + 1)
                 own, freedom = own * factor, max(2.0, freedom / factor)
+            own += self.shocks(unit, squares) if self.has_burst else 0.0
             variance, all_squares = variance + own, all_squares + squares
             doubt += own * own / freedom
         if self.way_count > 1:
             freedom = variance * variance / doubt
         return Spread(unit * sqrt(variance), cubes / (all_squares * sqrt(all_squares)), freedom)
+
+    def shocks(self, unit: double, squares: double) -> double:
+        """The variance that bursts add by differing from the other rows more than by chance.
+
+        All of a burst's rows may share a shock, which its own blocks cannot show.
+        """
+        added, total, inside, share = 0.0, 0.0, 0.0, 0.0
+        for i in range(self.blocks):
+            part = self.parts[i] / unit
+            total, inside, share = total + part, inside + part * part, share + self.shares[i]
+            if i + 1 == self.blocks or self.marks[i + 1] == RUN:
+                rest = 1 - share
+                noise = rest * rest * inside + share * share * (squares - inside)
+                if self.marks[i] < RUN and rest > 1e-9:
+                    added += max(total * total - CHANCE * noise, 0.0) / (rest * rest)
+                total = inside = share = 0.0
+        return added
 
     def critical(self, freedom: double) -> double:
         """How many standard errors the bounds lie apart from the value.
@@ -169,17 +187,22 @@ class Jackknife:
             extra = _skew_allowance(fabs(spread.skewness), critical) * error
             down = _towards(margin, below) + (extra if spread.skewness < 0 else 0.0)
             up = _towards(margin, above) + (extra if spread.skewness > 0 else 0.0)
+            if not self.ways[0].is_ordered and isfinite(below) != isfinite(above):
+                # A few names seldom show the long tail of their shocks, which points away from the
+                # limit. This factor covers squared normal shocks, and is 1 from 21 names on.
+                unseen = 1 + 3 * max(1 / spread.freedom - 1 / 20.0, 0.0)
+                down, up = (down, up * unseen) if isfinite(below) else (down * unseen, up)
         return Bounds(max(value - down, span.least), min(value + up, span.most))
 
 
 def new_jackknife(records: Py_ssize_t, risk: double, any_looks: bint) -> Jackknife:
     jackknife: Jackknife = Jackknife.__new__(Jackknife)
     jackknife.records, jackknife.risk, jackknife.any_looks = records, risk, any_looks
-    jackknife.shares = cython.cast(p_double, PyMem_Malloc(24 * records))
+    jackknife.shares = cython.cast(p_double, PyMem_Malloc(32 * records))
     if not jackknife.shares:
         raise MemoryError
-    jackknife.parts = jackknife.shares + records
-    jackknife.used = cython.cast(pointer[Py_ssize_t], jackknife.parts + records)
+    jackknife.parts, jackknife.marks = jackknife.shares + records, jackknife.shares + 2 * records
+    jackknife.used = cython.cast(pointer[Py_ssize_t], jackknife.marks + records)
     return jackknife
 
 

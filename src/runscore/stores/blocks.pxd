@@ -6,23 +6,25 @@ from runscore.kernels.kernel cimport Scratch
 from runscore.kernels.parcels cimport Parcels
 from runscore.stores.groups cimport Groups
 from runscore.stores.records cimport Recorder
-from runscore.stores.spans cimport Series
+from runscore.stores.spans cimport Joins, Series
 from runscore.stores.store cimport Store, Table
 from runscore.support.memory cimport Buffer
 
 cdef class Blocks(Store):
     cdef Table table
     cdef Recorder recorder
+    cdef Blocks aside
+    cdef Joins joins
     cdef Buffer series, spare
-    cdef Py_ssize_t spare_count, cell_count, promised, span_bytes
+    cdef Py_ssize_t spare_count, cell_count, promised, piece_bytes
     cdef int64_t change, position, offset
     cdef int ways
-    cdef bint has_rows, pools_unplaced
+    cdef bint has_rows, pools_unplaced, is_state
     cdef inline Series* of(self, Py_ssize_t slot, int ways) except NULL
     cdef Py_ssize_t new_cell(self) noexcept
     cdef void give_back(self, Py_ssize_t cell) noexcept
-    cdef void coarsen(self, Series* series, int shift) noexcept
-    cdef int shift_at(self, Py_ssize_t slot, int64_t time, Parcel like) except -1
+    cdef void join_cells(self) noexcept
+    cdef int gauge(self, Py_ssize_t slot, Parcel* like) except -1
     cdef Store fresh(self, Scratch scratch)
     cdef Parcels digest(self, Batch batch, Store root, Groups groups)
     cdef void begin(self) noexcept

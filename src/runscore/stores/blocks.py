@@ -22,7 +22,7 @@ from cython.cimports.runscore.stores import spans
 from cython.cimports.runscore.stores.cutting import cut
 from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.records import Recorder
-from cython.cimports.runscore.stores.spans import JOINED_CELLS, Series, Span
+from cython.cimports.runscore.stores.spans import MOST_PIECES, Piece, Series
 from cython.cimports.runscore.stores.store import Store, new_table
 from cython.cimports.runscore.support.memory import new_buffer
 
@@ -46,6 +46,7 @@ class Blocks(Store):  # type: ignore[misc]
     """`position` counts the rows of all slots, and `offset` moves those of a state that is merged.
 
     The table's cell 0 stays empty. `spare` is a stack of the cells that were given back.
+    `aside` makes the blocks for the reading of a series that has a burst.
     """
 
     def __init__(self, scratch: Scratch) -> None:
@@ -53,13 +54,14 @@ class Blocks(Store):  # type: ignore[misc]
         self.table, self.recorder, self.cell_count = new_table(scratch), Recorder(scratch), 1
         self.series, self.spare = new_buffer(cython.sizeof(Series)), new_buffer(4)
         self.reading_width *= BLOCKS + 1
-        self.spare_count = self.promised = self.span_bytes = self.ways = 0
+        self.spare_count = self.promised = self.piece_bytes = self.ways = 0
         self.change = self.position = self.offset = 0
         self.has_rows = self.pools_unplaced = False
+        self.aside: Blocks = None  # type: ignore[assignment]
 
     def __dealloc__(self) -> None:
         for i in range(0 if self.series is None else self.series.capacity):
-            PyMem_Free(cython.cast(pointer[Series], self.series.data)[i].spans)
+            PyMem_Free(cython.cast(pointer[Series], self.series.data)[i].pieces)
 
     def fresh(self, scratch: Scratch) -> Store:
         return Blocks(scratch)
@@ -83,21 +85,25 @@ class Blocks(Store):  # type: ignore[misc]
         cython.cast(p_int, self.spare.data)[self.spare_count] = cell
         self.spare_count += 1
 
-    def coarsen(self, series: pointer[Series], shift: cython.int) -> void:
-        joined, table = cython.declare(cython.int[JOINED_CELLS]), self.table
-        for i in range(spans.coarsen(series, shift, joined)):
+    def join_cells(self) -> void:
+        joined, table = cython.cast(p_int, self.joins.cells), self.table
+        for i in range(self.joins.count):
             cells.move(self.layout, table.cell(joined[2 * i]), table.cell(joined[2 * i + 1]))
             self.give_back(joined[2 * i + 1])
+        self.joins.count = 0
 
-    def shift_at(self, slot: Py_ssize_t, time: int64_t, like: Parcel) -> cython.int:
-        return self.of(slot, self.ways)[like.way].shift if like.ways == self.ways else 0
+    def gauge(self, slot: Py_ssize_t, like: pointer[Parcel]) -> cython.int:
+        series = self.of(slot, self.ways) + (like.way if like.ways == self.ways else 0)
+        if like.ways == self.ways and series.length == series.spans:
+            like.shift, like.rows = series.shift, series.rows
+        return 0
 
     def digest(self, batch: Batch, root: Store, groups: Groups) -> Parcels:
         return cut(batch, root, groups, self.position)
 
     def begin(self) -> void:
         self.change, self.promised, self.offset = self.change + 1, 0, 0
-        self.pools_unplaced = False
+        self.pools_unplaced, self.is_state = False, True
 
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         if self.has_rows and parcel.ways != self.ways:
@@ -108,16 +114,17 @@ class Blocks(Store):  # type: ignore[misc]
         if parcel.moment == UNPLACED:
             self.pools_unplaced |= series.source not in (0, parcel.group + 1)
             series.source = parcel.group + 1
-        if series.length + series.promised > BLOCKS:
+        series.ways, most = parcel.ways, spans.most_pieces(parcel.ways)
+        if series.length + series.promised > most:
             return 0
         series.promised, self.promised = series.promised + 1, self.promised + 1
         if series.length + series.promised > series.capacity:
-            capacity = min(BLOCKS + 1, 4 * series.capacity + 1)
-            grown = PyMem_Realloc(series.spans, capacity * cython.sizeof(Span))
+            capacity = min(most + 1, 3 * series.capacity + 2)
+            grown = PyMem_Realloc(series.pieces, capacity * cython.sizeof(Piece))
             if not grown:
                 raise MemoryError
-            self.span_bytes += (capacity - series.capacity) * cython.sizeof(Span)
-            series.spans, series.capacity = cython.cast(pointer[Span], grown), capacity
+            self.piece_bytes += (capacity - series.capacity) * cython.sizeof(Piece)
+            series.pieces, series.capacity = cython.cast(pointer[Piece], grown), capacity
         if self.cell_count + self.promised > min(self.table.cells.capacity, self.spare.capacity):
             self.table.cell(self.cell_count + self.promised)
             self.spare.at(self.cell_count + self.promised)
@@ -125,6 +132,7 @@ class Blocks(Store):  # type: ignore[misc]
 
     def catch_up(self, parcels: Parcels) -> void:
         """Another state's stream follows this one, from an edge that all its spans respect."""
+        self.is_state = parcels.is_state
         if parcels.is_state and parcels.position:
             shift: cython.int = 0
             for i in range(parcels.count):
@@ -138,21 +146,25 @@ class Blocks(Store):  # type: ignore[misc]
 
     def add(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         series = self.of(slot, parcel.ways) + parcel.way
-        moment, position = 0 if parcel.ways else parcel.moment, parcel.position + self.offset
+        rows = min(parcel.rows, (INT64_MAX >> 2) - series.rows)  # merges can double it without end
+        new = Piece(0 if parcel.ways else parcel.moment, parcel.position, rows, 0)
+        stays_apart: bint = False  # a piece of another state's burst does, so that copies are exact
         if not parcel.cell:
-            position = self.position if parcel.block == NEXT_RUN else parcel.block
-        elif moment == UNPLACED and self.pools_unplaced:
-            position = 0  # nothing tells which of these rows lay close, so all are one block
+            new.position = self.position if parcel.block == NEXT_RUN else parcel.block
+        elif new.moment == UNPLACED and self.pools_unplaced:
+            new.position = 0  # nothing tells which of these rows lay close, so all are one block
+        elif self.is_state and not parcel.ways:
+            stays_apart = not spans.starts_span(new.moment, new.position, parcel.shift)
+            new.position += self.offset
         if parcel.shift > series.shift:
-            self.coarsen(series, parcel.shift)
-        at = spans.locate(series, moment, position)
-        cell = series.spans[at].cell if at >= 0 else self.new_cell()
-        self.table.add(cell, parcel)
-        if at < 0:
-            spans.insert(series, ~at, moment, position, cell)
-            if series.length > spans.limit_for(parcel.ways):
-                self.coarsen(series, spans.next_shift(series))
-        series.rows = min(series.rows + parcel.rows, INT64_MAX >> 2)
+            spans.coarsen(series, parcel.shift, cython.address(self.joins))
+            self.join_cells()
+        at = spans.locate(series, cython.address(new), stays_apart)
+        new.cell = series.pieces[at].cell if at >= 0 else self.new_cell()
+        self.table.add(new.cell, parcel)
+        spans.take(series, at, cython.address(new), cython.address(self.joins))
+        if self.joins.count:
+            self.join_cells()
         self.position += not (parcel.cell or parcel.ways)
         self.ways, self.has_rows = parcel.ways, True
         return 0
@@ -166,32 +178,42 @@ class Blocks(Store):  # type: ignore[misc]
             series = self.of(slot, self.ways) + way
             like.way, like.shift = way, series.shift
             for i in range(series.length):
-                like.moment, like.position = series.spans[i].moment, series.spans[i].position
-                self.table.unload(series.spans[i].cell, like, parcels)
+                like.moment, like.position = series.pieces[i].moment, series.pieces[i].position
+                self.table.unload(series.pieces[i].cell, like, parcels)
         return 0
 
     def merge(self, slot: Py_ssize_t, other: Store, source: Py_ssize_t) -> cython.int:
         if other is self:  # its parcels point into the table, which must not move under them
-            self.table.cell(self.cell_count + BLOCKS)
+            self.table.cell(self.cell_count + MOST_PIECES + 1)
         return Store.merge(self, slot, other, source)
 
     def clear(self, slot: Py_ssize_t) -> cython.int:
         for way in range(max(1, self.ways) if self.has_rows else 0):
             series = self.of(slot, self.ways) + way
             for i in range(series.length):
-                self.give_back(series.spans[i].cell)
-            series.rows = series.length = series.shift = series.last = 0
+                self.give_back(series.pieces[i].cell)
+            series.rows = series.length = series.spans = series.shift = series.last = 0
         return 0
 
     def count(self, slot: Py_ssize_t) -> int64_t:
         return self.of(slot, self.ways).rows
 
     def held_bytes(self, slots: Py_ssize_t) -> double:
-        held = self.table.held_bytes(self.cell_count + self.promised) + self.span_bytes
+        held = self.table.held_bytes(self.cell_count + self.promised) + self.piece_bytes
         return held + cython.sizeof(Series) * slots * max(1, self.ways)
 
     def read(self, slot: Py_ssize_t, out: p_double) -> cython.int:
-        return self.recorder.read(self.table, self.of(slot, self.ways), self.ways, out)
+        series, table = self.of(slot, self.ways), self.table
+        if series.length > series.spans:
+            aside = self.aside = self.aside or Blocks(self.scratch)
+            aside.clear(0)
+            aside.merge(0, self, slot)
+            series, table = aside.of(0, 0), aside.table
+            spans.coarsen(series, series.shift, cython.address(aside.joins))
+            if series.length > series.spans:
+                spans.pack(series, cython.address(aside.joins))
+            aside.join_cells()
+        return self.recorder.read(table, series, self.ways, out)
 
     def dump(self, slots: list[int]) -> dict[str, Any]:
         lengths, shifts, moments, positions, held = [], [], [], [], []
@@ -201,9 +223,9 @@ class Blocks(Store):  # type: ignore[misc]
                 lengths.append(series.length)
                 shifts.append(series.shift)
                 for i in range(series.length):
-                    moments.append(series.spans[i].moment)
-                    positions.append(series.spans[i].position)
-                    held.append(series.spans[i].cell)
+                    moments.append(series.pieces[i].moment)
+                    positions.append(series.pieces[i].position)
+                    held.append(series.pieces[i].cell)
         return {
             "ways": self.ways,
             "position": self.position,
@@ -220,7 +242,7 @@ class Blocks(Store):  # type: ignore[misc]
         parcel.ways = fields.integer("ways", high=MOST_WAYS)
         self.position = fields.integer("position", high=0 if parcel.ways else 4 * LONGEST_STREAM)
         each_slot: int = max(1, parcel.ways)
-        lengths = fields.integers("lengths", slots * each_slot, high=spans.limit_for(parcel.ways))
+        lengths = fields.integers("lengths", slots * each_slot, high=spans.most_pieces(parcel.ways))
         shifts, total = fields.integers("shifts", len(lengths), high=127), int(lengths.sum())
         require(not shifts[lengths == 0].any(), "blocks that do not exist have a length")
         moments = fields.integers("moments", total, INT64_MIN, INT64_MAX)

@@ -39,7 +39,7 @@ cdef class Buckets(Store):
     cdef void abandon(self) noexcept
     cdef int unload(self, Py_ssize_t slot, Parcel like, Parcels parcels) except -1
     cdef int64_t count(self, Py_ssize_t slot) except -1
-    cdef int shift_at(self, Py_ssize_t slot, int64_t time, Parcel like) except -1
+    cdef int gauge(self, Py_ssize_t slot, Parcel* like) except -1
     cdef void catch_up(self, Parcels parcels) noexcept
     cdef void show_clock(self, Parcels parcels) noexcept
     cdef double held_bytes(self, Py_ssize_t slots) except -1

@@ -113,9 +113,9 @@ class Buckets(Store):  # type: ignore[misc]
             link = self.bucket(link - 1).previous
         return total
 
-    def shift_at(self, slot: Py_ssize_t, time: int64_t, like: Parcel) -> cython.int:
-        number = self.find(slot, time)
-        return self.inner.shift_at(number, time, like) if number >= 0 else 0
+    def gauge(self, slot: Py_ssize_t, like: pointer[Parcel]) -> cython.int:
+        number = self.find(slot, like.time)
+        return self.inner.gauge(number, like) if number >= 0 else 0
 
     def catch_up(self, parcels: Parcels) -> void:
         self.inner.catch_up(parcels)

@@ -11,10 +11,10 @@ from cython.cimports.libc.string import memset
 from cython.cimports.runscore.kernels import chunks, parts, passes
 from cython.cimports.runscore.kernels.batch import Batch
 from cython.cimports.runscore.kernels.definitions import BLOCKS, Parcel
-from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel, new_parcels
+from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel
 from cython.cimports.runscore.stores import spans
 from cython.cimports.runscore.stores.groups import Groups
-from cython.cimports.runscore.stores.spans import Drafts, Series, Span
+from cython.cimports.runscore.stores.spans import Drafts, Piece, Series
 from cython.cimports.runscore.stores.store import Store
 from cython.cimports.runscore.support.memory import address
 from cython.cimports.runscore.support.structs import CHUNK
@@ -27,7 +27,9 @@ def cut(batch: Batch, root: Store, groups: Groups, position: int64_t) -> Parcels
     parcels: Parcels = None
     if batch.blocks is None:
         if groups is None and is_one_slot and rows.earliest == rows.latest:
-            parcels = _cut_runs(batch, position, root.shift_at(0, batch.stamp(0), like))
+            like.time = batch.stamp(0)
+            root.gauge(0, cython.address(like))
+            parcels = _cut_runs(batch, position, like.shift)
         if parcels is None:
             like.position = position
             parcels = _cut_slots(batch, root, groups, like, cython.NULL, cython.NULL)
@@ -56,9 +58,11 @@ def _cut_runs(batch: Batch, position: int64_t, shift: cython.int) -> Parcels:
         shift += 1
     rows.before = position
     runs, rows.before = passes.summarise(batch, cython.cast(int64_t, 1) << min(shift, 30)), 0
+    first = position
     for i in range(runs.count):
         run = runs.each + i
-        run.moment, run.position, run.shift = rows.earliest, position, shift
+        run.position = max(first, spans.start_of(0, position, shift).position)
+        run.moment, run.shift = rows.earliest, shift
         position += run.rows
     return runs if batch.kept == rows.count else None
 
@@ -78,7 +82,7 @@ def _cut_names(batch: Batch, like: Parcel, numbered: p_int, hashes: p_int) -> Pa
 def _cut_slots(
     batch: Batch, root: Store, groups: Groups, like: Parcel, numbered: p_int, hashes: p_int
 ) -> Parcels:
-    """Draft the spans of each slot's rows, and then sum up the rows of each span."""
+    """Draft the pieces of each slot's rows, and then sum up the rows of each piece."""
     rows = cython.address(batch.rows)
     passes.screen(batch)
     slots, joined = passes.survey(batch), np.empty(rows.count, np.intc)
@@ -88,7 +92,6 @@ def _cut_slots(
         series=_blank_series(slots, root, groups, like),
         joined=cython.cast(p_int, address(joined)),
         count=0,
-        limit=spans.limit_for(like.ways),
         position=like.position,
         numbered=numbered,
         hashes=hashes,
@@ -101,50 +104,52 @@ def _cut_slots(
         if rows.times.data and not like.ways:
             chunks.fetch_times(rows, start, n, moments)
         spans.draft(cython.address(drafts), start, n, owners, moments, places)
-    blanks = _number_spans(cython.address(drafts), slots, like)
+    pieces, first = _number_pieces(cython.address(drafts), slots.count), like.position
     for i in range(rows.count):
         places[i] = ~drafts.joined[places[i]]
-    # A span's number tells its key and bucket as well.
+    # A piece's number tells its key and bucket as well.
     keys, grid = rows.key_count, cython.cast(p_void, rows.grid)
     rows.blocks, rows.key_count, rows.grid = places, 0, cython.NULL
     parcels = passes.summarise(batch, 0)
     rows.blocks, rows.key_count, rows.grid, parcels.labels = cython.NULL, keys, grid, slots.labels
     for i in range(parcels.count):
-        blank = blanks.each + parcels.each[i].block
-        blank.cell, blank.rows = parcels.each[i].cell, parcels.each[i].rows
-        parcels.each[i] = blank[0]
+        parcel, piece = parcels.each + i, pieces + parcels.each[i].block
+        parcel.group, parcel.time = slots.each[piece.cell].group, slots.each[piece.cell].time
+        # With the batch's own position, a parcel can open a piece in a span that is full.
+        parcel.moment, parcel.position = piece.moment, max(first, piece.position)
+        parcel.shift, parcel.way, parcel.ways = drafts.series[piece.cell].shift, like.way, like.ways
     return parcels
 
 
 @cython.cfunc
 def _blank_series(slots: Parcels, root: Store, groups: Groups, like: Parcel) -> pointer[Series]:
     """One for each slot, at the shift that the store has there. They last as long as `slots`."""
-    most, total = spans.limit_for(like.ways) + 1, cython.cast(Py_ssize_t, 0)
+    most, total = spans.most_pieces(like.ways) + 1, cython.cast(Py_ssize_t, 0)
     for i in range(slots.count):
         total += min(slots.each[i].rows, most)
-    words = (cython.sizeof(Series) * slots.count + cython.sizeof(Span) * total) // 8
+    words = (cython.sizeof(Series) * slots.count + cython.sizeof(Piece) * total) // 8
     series = cython.cast(pointer[Series], slots.allocate(words, 0))
-    free = cython.cast(pointer[Span], series + slots.count)
+    free = cython.cast(pointer[Piece], series + slots.count)
     for i in range(slots.count):
         own = slots.each + i
         slot = 0 if groups is None else groups.find(slots.labels[own.group])
-        series[i].spans, free = free, free + min(own.rows, most)
-        series[i].shift = root.shift_at(slot, own.time, like) if slot >= 0 else 0
+        like.time, like.shift, like.rows = own.time, 0, 0
+        if slot >= 0:
+            root.gauge(slot, cython.address(like))
+        series[i].pieces, free = free, free + min(own.rows, most)
+        series[i].shift, series[i].rows, series[i].ways = like.shift, like.rows, like.ways
     return series
 
 
 @cython.cfunc
-def _number_spans(drafts: pointer[Drafts], slots: Parcels, like: Parcel) -> Parcels:
-    """An empty parcel for each span that is left. `joined` gets ~place for each that was opened."""
-    blanks = new_parcels(slots.kernel)
-    for i in range(slots.count):
-        series = drafts.series + i
-        like.group, like.time, like.shift = slots.each[i].group, slots.each[i].time, series.shift
-        for j in range(series.length):
-            like.moment, like.position = series.spans[j].moment, series.spans[j].position
-            drafts.joined[series.spans[j].cell] = ~blanks.count
-            blanks.append(cython.address(like))
+def _number_pieces(drafts: pointer[Drafts], slots: Py_ssize_t) -> pointer[Piece]:
+    """All the pieces, each with its slot as its `cell`. `joined` gets ~place for each number."""
+    pieces = drafts.series.pieces
+    for slot in range(slots):
+        for i in range(drafts.series[slot].length):
+            own = drafts.series[slot].pieces + i
+            drafts.joined[own.cell], own.cell = ~(own - pieces), slot
     for i in range(drafts.count):
         while drafts.joined[i] >= 0:
             drafts.joined[i] = drafts.joined[drafts.joined[i]]
-    return blanks
+    return pieces

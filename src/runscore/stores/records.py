@@ -2,6 +2,7 @@
 
 A block's record has a mark in place of its count, which tells the way that it belongs to.
 The mark of a named block also has a fraction: the middle of its span of hashes, over 2^32.
+That of a run has a half if it goes on with the burst of the run before.
 """
 
 import cython
@@ -20,7 +21,7 @@ from cython.cimports.runscore.kernels.definitions import (
 )
 from cython.cimports.runscore.kernels.kernel import Scratch
 from cython.cimports.runscore.stores.records import NO_BLOCK, RUN
-from cython.cimports.runscore.stores.spans import Series
+from cython.cimports.runscore.stores.spans import Series, starts_span
 from cython.cimports.runscore.stores.store import Table, new_table
 from cython.cimports.runscore.support.memory import new_buffer
 
@@ -41,7 +42,7 @@ class Recorder:
         if layout.sketches.count:
             self.whole.clear(0)
             for i in range(series.length):
-                self.whole.merge(0, table, series.spans[i].cell)
+                self.whole.merge(0, table, series.pieces[i].cell)
         record = out + width
         for way in range(max(1, ways)):
             own = series + way
@@ -62,7 +63,10 @@ class Recorder:
                         self.move_quantile(table, own, lane, load, record + 1 + column)
             half = ldexp(0.5, min(own.shift, 31))
             for i in range(own.length):
-                record[0] = way + 1 + (own.spans[i].position + half) / 2.0**32 if ways else RUN
+                piece = own.pieces + i
+                record[0] = way + 1 + (piece.position + half) / 2.0**32 if ways else RUN
+                if not (own.spans or starts_span(piece.moment, piece.position, own.shift)):
+                    record[0] -= 0.5
                 record += width
         while record < out + (BLOCKS + 1) * width:
             record[0] = NO_BLOCK
@@ -81,14 +85,14 @@ class Recorder:
         for i in range(n - 1, -1, -1):  # fold i gets the blocks from i on
             fold = after + i * sums.width
             memcpy(fold, fold + sums.width, size)
-            cells.move(sums, fold, table.cell(series.spans[i].cell))
+            cells.move(sums, fold, table.cell(series.pieces[i].cell))
         if total:
             cells.read(sums, after, registers, total)
         for i in range(n):
             fold = after + (i + 1) * sums.width
             cells.move(sums, fold, before)
             cells.read(sums, fold, registers, out + i * sums.reading_width)
-            cells.move(sums, before, table.cell(series.spans[i].cell))
+            cells.move(sums, before, table.cell(series.pieces[i].cell))
         return 0
 
     def move_quantile(
@@ -119,7 +123,7 @@ class Recorder:
         sketch.encode(cython.address(value), load.dropped_bits, 1, cython.address(code))
         share, variance = _weight_below(bins, code + is_rising) / whole[WEIGHT], 0.0
         for i in range(series.length):
-            own = table.cell(series.spans[i].cell) + at
+            own = table.cell(series.pieces[i].cell) + at
             if not sketch.settle(sketch.at(own + load.at)):
                 raise MemoryError
             excess = _weight_below(sketch.at(own + load.at)[0], code + is_rising)

@@ -25,7 +25,7 @@ cdef class Store:
     cdef int merge(self, Py_ssize_t slot, Store other, Py_ssize_t source) except -1
     cdef int clear(self, Py_ssize_t slot) except -1
     cdef int64_t count(self, Py_ssize_t slot) except -1
-    cdef int shift_at(self, Py_ssize_t slot, int64_t time, Parcel like) except -1
+    cdef int gauge(self, Py_ssize_t slot, Parcel* like) except -1
     cdef Py_ssize_t bucket_count(self) noexcept
     cdef double held_bytes(self, Py_ssize_t slots) except -1
     cdef int read(self, Py_ssize_t slot, double* out) except -1

@@ -83,8 +83,8 @@ class Store:
     def count(self, slot: Py_ssize_t) -> int64_t:
         raise NotImplementedError
 
-    def shift_at(self, slot: Py_ssize_t, time: int64_t, like: Parcel) -> cython.int:
-        """How coarse the blocks are that a parcel of this time, and otherwise `like` one, joins."""
+    def gauge(self, slot: Py_ssize_t, like: pointer[Parcel]) -> cython.int:
+        """Give a parcel the shift and the rows of the blocks that it would join, if even."""
         return 0
 
     def bucket_count(self) -> Py_ssize_t:
