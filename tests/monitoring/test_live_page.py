@@ -82,7 +82,7 @@ def test_an_alert_appears_and_is_explained_while_the_reader_keeps_their_place(wa
     assert tab.evaluate("scrollY") > scrolled + 100
     assert tab.evaluate("String(getSelection())") == "Weakest groups"
     assert f"firing for city {MARKUP}, since 2026-03-02 1" in tab.inner_text("#summary")
-    assert "since 2026-03-02 1" in tab.inner_text("#changes")
+    assert "before 2026-03-02 16:00" in tab.inner_text("#changes")
     assert tab.title() == f"Alert · {MARKUP}"
     assert not tab.locator("img, #page script").count()
     assert flaws(tab) == []

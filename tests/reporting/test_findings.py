@@ -197,7 +197,7 @@ def test_an_alert_is_explained_although_history_holds_a_larger_story(page):
     html = page(monitor)
     assert "mae>5 is firing for city Rome, since 1970-01-13 09:00." in words(html, "summary")
     assert re.search(r"city Rome mae is 1[12].\d\d since .*, for 2 hours", words(html, "alerts"))
-    assert "before 1970-01-13 09:00" in words(html, "changes")
+    assert "before 1970-01-13 08:00" in words(html, "changes")
     assert "city Rome worse" in words(html, "changes")
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from runscore.reporting.wording import Finding, Tone, figure, moment
 MOST_SEGMENTS = 6
 MOST_MOVES = 4
 MOST_SEARCHED = 50_000_000  # groups times buckets
+LEAD_UP = 48  # buckets
 MINOR = 0.1  # a part of the change that is too small to show
 
 
@@ -50,7 +52,7 @@ def changes(view: ShownView, min_count: int, alarm: Alarm | None) -> Changes | N
     ask = partial(explain, metric=metric, model=model)
     state = view.whole if is_searchable(view) else view.ungrouped
     why = found = ask(state)
-    if alarm and (since := _onset(view, alarm.since)):
+    if alarm and (since := _onset(view, state, alarm.since, ask)):
         # The strongest step in all of history may be an old story, or there may be none.
         why = max(found, ask(state, since=since), key=partial(_harm, view, metric))
     if not (why.segments or abs(why.change) > 0):  # a constant, or undefined
@@ -78,11 +80,17 @@ def is_searchable(view: ShownView) -> bool:
     return not is_wide and len(view.whole) * len(view.buckets.counts) <= MOST_SEARCHED
 
 
-def _onset(view: ShownView, fired: datetime) -> datetime | None:
-    """The start of the last bucket with rows by then, unless it is the first of all."""
+def _onset(
+    view: ShownView, state: Any, fired: datetime, ask: Callable[..., Explanation]
+) -> datetime | None:
+    """When an alert's cause began: at a step in the buckets that led up to it, or else with it."""
     assert view.buckets.starts is not None
-    starts = view.buckets.starts[view.buckets.starts <= microseconds_of(fired)]
-    return view.blueprint.bucket_start(int(starts[-1])) if len(starts) > 1 else None
+    starts = view.buckets.starts[view.buckets.starts <= microseconds_of(fired)][-LEAD_UP:].tolist()
+    if len(starts) < 2:
+        return None
+    edges = starts[0], starts[-1], view.schema.grid.span(starts[-1])[1]
+    first, last, end = map(view.blueprint.bucket_start, edges)
+    return ask(state.between(first, end)).since or last
 
 
 def _harm(view: ShownView, metric: str, why: Explanation) -> float:
@@ -136,10 +144,10 @@ def _worst_bucket(view: ShownView, metric: str, model: str | None) -> str:
 
 def _finding(why: Explanation, movers: list[Mover], is_prompted: bool) -> Finding:
     first, *rest = why.sentences
-    if is_prompted:  # the last sentence is about noise, and allows for no choice of the date
-        rest.pop()
-        if movers and not why.significant and movers[0].segment.where:
-            rest.append(f"The largest effect is from {movers[0].segment.label}.")
+    if is_prompted:  # the verdict on noise does not allow for an alert's choice of the date
+        rest = [each for each in rest if not each.endswith("beyond noise.")]
+        if movers and why.significant is False and movers[0].segment.where:
+            rest.insert(0, f"The largest effect is from {movers[0].segment.label}.")
     turns = {mover.turn for mover in movers if mover.segment.significant or is_prompted}
     tone: Tone = "bad" if "worse" in turns else "good" if "better" in turns else "plain"
     section = "changes" if movers else "time"
