@@ -16,6 +16,7 @@ from cython.cimports.runscore.inputs.numbering import KeyColumn
 from cython.cimports.runscore.inputs.quick import is_plain_key, quick_number
 from cython.cimports.runscore.kernels import cells, lanes, loops
 from cython.cimports.runscore.kernels.batch import Batch
+from cython.cimports.runscore.kernels.definitions import Parcel
 from cython.cimports.runscore.kernels.kernel import Scratch
 from cython.cimports.runscore.kernels.parcels import blank_parcel
 from cython.cimports.runscore.stores.state import State
@@ -29,6 +30,8 @@ from runscore.inputs.slices import SLICE_ROWS
 
 _NOT_A_ROW = cython.declare(object, NOT_A_ROW)
 _SLICE_ROWS = cython.declare(Py_ssize_t, SLICE_ROWS)
+_ONE_ROW = cython.declare(Parcel, blank_parcel())
+_ONE_ROW.rows = 1
 _float64 = cython.declare(object, np.float64)
 _SETTINGS = cython.declare(frozenset, frozenset([float, int, bool, str, type(None)]))
 _constructed = cython.declare(dict, {})  # the intake for each constructor call that was seen
@@ -42,6 +45,7 @@ class Engine:
     intake: Intake
     state: State
     scratch: Scratch
+    is_bare: bint  # whether a row is two numbers and perhaps a weight
     cell: p_double  # the whole state of a plain metric or suite; else NULL
 
     def __init__(self, /, *args: Any, **kwargs: Any) -> None:
@@ -59,8 +63,10 @@ class Engine:
     @cython.cfunc
     def start(self, intake: Intake) -> void:
         state = intake.new_state()
-        is_plain: bint = intake.is_plain and not state.store.layout.sketches.count
-        cell = cython.cast(Table, state.store).cell(0) if is_plain else cython.NULL
+        self.is_bare, is_one_cell = intake.is_bare, state.is_one_cell()
+        cell = (
+            cython.cast(Table, state.store).cell(0) if is_one_cell and self.is_bare else cython.NULL
+        )
         self.blueprint, self.intake, self.cell = intake.blueprint, intake, cell
         self.scratch, self.state = state.store.scratch, state
 
@@ -77,12 +83,14 @@ class Engine:
 
         `sample_weight` is scikit-learn's name for `w`.
         """
-        accumulator: Any = _start(type(self), self.checked_intake())
-        if sample_weight is None:
+        accumulator: Engine = _start(type(self), self.checked_intake())
+        if sample_weight is not None:
+            accumulator.update(*columns, w=sample_weight, **arguments)
+        elif arguments:
             accumulator.update(*columns, **arguments)
         else:
-            accumulator.update(*columns, w=sample_weight, **arguments)
-        return accumulator.result()
+            accumulator.take(PySequence_Fast_ITEMS(columns), len(columns), cython.NULL)
+        return accumulator.result() if self.intake.grouped else accumulator.read(0)
 
     @cython.final
     @cython.cfunc
@@ -97,15 +105,21 @@ class Engine:
     @cython.inline
     @cython.exceptval(-1, check=False)
     def add_plain(self, y_true: object, y_pred: object, weight: double) -> cython.int:
-        """The row route where there is no store to pass through. 0 leaves the row to `take`."""
-        values = cython.declare(double[2])
-        if not (self.cell and _number(y_true, values) and _number(y_pred, values + 1)):
+        """The row route where two numbers are all there is to read. 0 leaves the row to `take`."""
+        values = cython.declare(double[3])
+        if not (self.is_bare and _number(y_true, values) and _number(y_pred, values + 1)):
             return 0
         layout, terms = self.scratch.layout, self.scratch.terms
-        if not loops.evaluate_row(layout, layout.terms.length, values, weight, terms):
+        steps = layout.terms.length if self.cell else layout.domain_steps
+        if not loops.evaluate_row(layout, steps, values, weight, terms):
             return 0
-        self.cell[0] += 1.0
-        lanes.add(layout, self.cell + 1, terms, weight)
+        if self.cell:
+            self.cell[0] += 1.0
+            lanes.add(layout, self.cell + 1, terms, weight)
+        else:
+            row = _ONE_ROW
+            row.values, values[2] = values, weight
+            self.state.add_row(None, cython.address(row))
         return 1
 
     @cython.final
@@ -114,7 +128,7 @@ class Engine:
     def take(
         self, arguments: pointer[pointer[PyObject]], n: Py_ssize_t, keywords: pointer[PyObject]
     ) -> cython.int:
-        given, row = cython.declare(pointer[PyObject][MOST_ARGUMENTS]), blank_parcel()
+        given, row = cython.declare(pointer[PyObject][MOST_ARGUMENTS]), _ONE_ROW
         intake, state = self.checked_intake(), self.state
         _parts = intake.bind(arguments, n, keywords, given)
         key = intake.read_row(given, state, cython.address(row))
@@ -138,8 +152,8 @@ class Engine:
     def update_weighted(self, y_true: Any, y_pred: Any, w: Any = None, t: Any = None) -> None:
         """`update`, with the arguments in river's order."""
         weight: double = 1.0
-        is_bare: bint = t is None and (w is None or _number(w, cython.address(weight)))
-        if not (is_bare and self.add_plain(y_true, y_pred, weight)):
+        is_simple: bint = t is None and (w is None or _number(w, cython.address(weight)))
+        if not (is_simple and self.add_plain(y_true, y_pred, weight)):
             arguments = y_true, y_pred, w, t
             self.take(PySequence_Fast_ITEMS(arguments), 2, cython.cast(pointer[PyObject], _W_AND_T))
 
@@ -194,6 +208,8 @@ class Engine:
 
         def _result(self) -> Any: ...
 
+        def update(self, *columns: Any, **arguments: Any) -> None: ...
+
 
 _W_AND_T = cython.declare(tuple, ("w", "t"))
 
@@ -216,7 +232,7 @@ def _update(
     weight: double = 1.0
     if (
         n == 2
-        and self.cell
+        and self.is_bare
         and (not keywords or _is_weight(keywords, arguments + 2, cython.address(weight)))
     ):
         y_true, y_pred = cython.cast(object, arguments[0]), cython.cast(object, arguments[1])

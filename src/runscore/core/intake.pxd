@@ -28,7 +28,7 @@ cdef class Intake:
     cdef Buffer sources, parts
     cdef Py_ssize_t count, positional, columns, key_parts
     cdef int64_t max_ahead
-    cdef bint is_plain, is_number, is_sliced, per_output, timed, grouped, has_blocks, skips
+    cdef bint is_bare, is_number, is_sliced, per_output, timed, grouped, has_blocks, skips
     cdef bint is_limited, has_vectors, is_west
     cdef object grid, make_store, max_groups
     cdef State new_state(self)
@@ -39,7 +39,8 @@ cdef class Intake:
     cdef int64_t horizon(self) except? -1
     cdef inline void check_midnights(self, State state, object t) except *
     cdef object read_row(self, PyObject** given, State state, Parcel* row)
-    cdef bint read_vectors(self, PyObject** given, double* out) except -1
+    cdef inline bint read_numbers(self, PyObject** given, Py_ssize_t outputs, double* out) except -1
+    cdef bint reduce(self, object value, Py_ssize_t column, double* out) except -1
     cdef Reduction reduction(self, int part, Py_ssize_t width) except *
     cdef Batch read_batch(self, PyObject** given, State state)
     cdef object as_table(self, object array, Py_ssize_t place, bint is_one_row, Py_ssize_t* shape)

@@ -11,6 +11,7 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
 from cython.cimports import numpy as cnp
+from cython.cimports.cpython.float import PyFloat_AS_DOUBLE
 from cython.cimports.cpython.object import PyObject
 from cython.cimports.cpython.tuple import PyTuple_GET_ITEM
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
@@ -103,7 +104,8 @@ class Intake:
         self.make_store, self.max_groups = blueprint.make_store, blueprint.max_groups
         self.is_limited, self.is_sliced = blueprint.is_limited, not (self.grouped or self.timed)
         self.is_sliced &= not (self.per_output or blueprint.ordered)
-        self.is_plain = not blueprint.level and self.positional == self.kernel.layout.columns == 2
+        self.is_bare = self.count - VALUES == self.positional == self.kernel.layout.columns == 2
+        self.is_bare &= not (self.per_output or self.grouped or self.timed)
         is_flat = not (self.per_output or self.has_blocks or blueprint.bucket_start)
         self.is_number = is_flat and not blueprint.is_suite
         members = blueprint.view.members
@@ -143,8 +145,10 @@ class Intake:
                 "pass weights by name, as w=, and other inputs likewise"
             )
         place: Py_ssize_t
-        for place in range(self.count):
-            given[place] = arguments[place - VALUES] if 0 <= place - VALUES < n else cython.NULL
+        for place in range(VALUES):
+            given[place] = cython.NULL
+        for place in range(self.count - VALUES):
+            given[VALUES + place] = arguments[place] if place < n else cython.NULL
         missing: Py_ssize_t = self.count - VALUES - n + self.timed + self.grouped
         for i in range(len(cython.cast(tuple, keywords)) if keywords else 0):
             name, value = cython.cast(tuple, keywords)[i], arguments[n + i]
@@ -228,52 +232,57 @@ class Intake:
                 weight = float("nan") if weight else weight
             elif self.grid is not None:
                 row.moment, row.time = row.time, cython.cast(Grid, self.grid).bucket(row.time)
-        key = _one_key(cython.cast(object, given[KEY]), "key") if given[KEY] else None
-        parts: Py_ssize_t = len(key) * (len(key) > 1) if type(key) is tuple else 1
-        block = _one_key(cython.cast(object, given[BLOCK]), "block") if given[BLOCK] else None
-        if key is _NOT_A_ROW or block is _NOT_A_ROW or self.key_parts not in (0, parts):
-            return _NOT_A_ROW
-        if type(block) is tuple:
-            return _NOT_A_ROW
-        if given[BLOCK]:
-            row.block, row.ways = keys.block_number(block), 1
-        layout, sources = state.store.layout, cython.cast(p_int, self.sources.data)
-        row.values, row.rows = state.store.scratch.row, 1
-        if self.has_vectors and (self.per_output or not self.read_vectors(given, row.values)):
-            return _NOT_A_ROW
-        for i in range(0 if self.has_vectors else layout.models * self.columns):
-            value = cython.cast(object, given[sources[i]])
-            out = (
-                row.values + i + (i // self.columns) * (layout.outputs - 1) * self.columns
-                if self.per_output
-                else row.values + i
-            )
-            if not (
-                layout.outputs and quick_numbers(value, layout.outputs, out, self.columns)
-                if self.per_output
-                else quick_number(value, out)
-            ):
+        key = None
+        if given[KEY]:
+            key = _one_key(cython.cast(object, given[KEY]), "key")
+            parts: Py_ssize_t = len(key) * (len(key) > 1) if type(key) is tuple else 1
+            if key is _NOT_A_ROW or self.key_parts not in (0, parts):
                 return _NOT_A_ROW
+        if given[BLOCK]:
+            block = _one_key(cython.cast(object, given[BLOCK]), "block")
+            if block is _NOT_A_ROW or type(block) is tuple:
+                return _NOT_A_ROW
+            row.block, row.ways = keys.block_number(block), 1
+        layout, row.values = state.store.layout, state.store.scratch.row
+        if not self.read_numbers(given, layout.outputs, row.values):
+            return _NOT_A_ROW
         row.values[layout.row_width - 1] = weight
         return key
 
-    def read_vectors(self, given: pointer[pointer[PyObject]], out: p_double) -> bint:
-        """The numbers of a row with one output, of which some come in lists or flat arrays."""
+    def read_numbers(
+        self, given: pointer[pointer[PyObject]], outputs: Py_ssize_t, out: p_double
+    ) -> bint:
+        """Write one row's numbers, lane by lane. False if they are not that simple."""
         sources, parts = cython.cast(p_int, self.sources.data), cython.cast(p_int, self.parts.data)
-        vector = cython.declare(double[MOST_QUICK_WIDTH])
         for i in range(self.kernel.layout.models * self.columns):
             value = cython.cast(object, given[sources[i]])
-            if parts[i] == WHOLE and not quick_number(value, out + i):
+            if self.per_output:
+                first = out + i + i // self.columns * (outputs - 1) * self.columns
+                is_read: bint = outputs and not self.has_vectors
+                is_read = is_read and quick_numbers(value, outputs, first, self.columns)
+            elif type(value) is float and parts[i] == WHOLE:
+                out[i], is_read = PyFloat_AS_DOUBLE(value), True
+            elif parts[i] == WHOLE:
+                is_read = quick_number(value, out + i)
+            elif parts[i] <= REDUCED:
+                is_read = self.reduce(value, i, out)
+            else:  # the first component brings the others
+                is_read = parts[i] or quick_numbers(value, self.widths[sources[i]], out + i, 1)
+            if not is_read:
                 return False
-            if parts[i] == 0 and not quick_numbers(value, self.widths[sources[i]], out + i, 1):
-                return False
-            if parts[i] <= REDUCED:
-                is_flat: bint = cnp.PyArray_CheckExact(value) and cnp.PyArray_NDIM(value) == 1
-                m: Py_ssize_t = len(value) if is_flat or type(value) in (list, tuple) else 0
-                m = self.widths[sources[i]] or m
-                if not (0 < m <= MOST_QUICK_WIDTH and quick_numbers(value, m, vector, 1)):
-                    return False
-                out[i] = reduce_row(self.reduction(parts[i], m), vector, out[0])
+        return True
+
+    def reduce(self, value: Any, column: Py_ssize_t, out: p_double) -> bint:
+        """Work a row's column out from a list or a flat array."""
+        source = cython.cast(p_int, self.sources.data)[column]
+        vector = cython.declare(double[MOST_QUICK_WIDTH])
+        is_flat: bint = cnp.PyArray_CheckExact(value) and cnp.PyArray_NDIM(value) == 1
+        m: Py_ssize_t = len(value) if is_flat or type(value) in (list, tuple) else 0
+        m = self.widths[source] or m
+        if not (0 < m <= MOST_QUICK_WIDTH and quick_numbers(value, m, vector, 1)):
+            return False
+        how = self.reduction(cython.cast(p_int, self.parts.data)[column], m)
+        out[column] = reduce_row(how, vector, out[0])
         return True
 
     def reduction(self, part: cython.int, width: Py_ssize_t) -> Reduction:

@@ -4,11 +4,13 @@ Labels are found by the attributes that carry them, so no library is imported.
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 
-class _Labels(NamedTuple):
+@dataclass(slots=True)
+class _Labels:
     """What an input says about its values. It may say any part, or nothing."""
 
     dims: tuple[Hashable, ...] = ()
@@ -26,7 +28,8 @@ def require_aligned(**inputs: Any) -> None:
             continue
         for other, theirs in seen.items():
             problem = _axes_differ(theirs, labels)
-            if not problem and name.startswith("y_") and other.startswith("y_"):
+            says_more = labels.columns or labels.dims or labels.unit is not None
+            if says_more and not problem and name.startswith("y_") and other.startswith("y_"):
                 problem = _columns_differ(theirs, labels) or _units_differ(theirs, labels)
             if problem:
                 raise ValueError(f"{other} and {name} have {problem}")
@@ -91,7 +94,7 @@ def _reader(kind: type) -> Callable[[Any], _Labels | None] | None:
     if hasattr(kind, "columns"):
         return _of_table
     if hasattr(kind, "iloc"):
-        return lambda series: _Labels(indexes=(series.index,))
+        return lambda series: _Labels((), (series.index,))
     return _of_quantity if _unit_attribute(kind) or kind in (list, tuple) else None
 
 

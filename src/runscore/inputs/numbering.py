@@ -223,6 +223,8 @@ def _name_parents(
     bits: uint64_t = 0
     for i in range(n):
         bits, numbers[i] = bits | codes[i], ~codes[i]
+    for line in range(n >> 3):  # the next chunk, if the codes are a user's column
+        prefetch(codes + CHUNK + 8 * line)
     if bits <= INT32_MAX:
         return True
     if not index.intern_all(cython.address(level.index), cython.NULL, codes, n, numbers):

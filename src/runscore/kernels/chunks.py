@@ -90,6 +90,8 @@ def fetch_times(
     """The rows' times in nanoseconds. Their column is contiguous, or else one time for all."""
     source = cython.cast(pointer[int64_t], rows.times.data + start * rows.times.stride)
     distinct = n if rows.times.stride else 1
+    for line in range(distinct >> 3):  # the next chunk
+        prefetch(source + CHUNK + 8 * line)
     convert_times(rows, source, distinct, out)
     for i in range(distinct, n):
         out[i] = out[0]
@@ -143,7 +145,7 @@ def evaluate(
     """Fill the registers with one model's columns, and run the first steps of the terms."""
     for i in range(space.layout.columns):
         space.registers[i] = space.columns[model * space.layout.columns + i]
-    loops.run(space.layout.terms.steps, length, space.registers, n)
+    loops.run(cython.address(space.layout.terms), length, space.registers, n)
 
 
 def judge(space: pointer[Workspace], n: Py_ssize_t) -> Py_ssize_t:

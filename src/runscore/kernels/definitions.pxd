@@ -12,6 +12,7 @@ cpdef enum Access:      # how a formula gets a value out of a lane
 
 cdef enum:
     STRIPES = 32        # the running sums of one loop, which vector instructions add side by side
+    TILE = 128          # the rows that go through all the steps of a program together
     MOST_CENTRES = 64
     BATCH_PATIENCE = 32768  # bytes of rows that a sketch may leave unsorted while a batch is summed up
     # A cell is its number of rows, then a lane for each model and output. A lane starts with:
@@ -33,12 +34,18 @@ cdef enum:              # how a tally starts
     SHORTEST_RUN = 96   # of rows in one cell, on average, for them to need no tally
     PADDED_CHUNK = CHUNK + AHEAD
 
+cdef enum:              # what a tally holds besides sums
+    DEFAULT_SUITE       # the target's variance, and the sums are those of |e|, e and e²
+    ONE_VARIANCE        # one variance at most
+    ANY_STATISTICS
+
 cdef struct Step:       # register `out` = op(registers a, b, c)
     int op, out, a, b, c
 
 cdef struct Program:
     Step* steps
     double* constants   # the values of the last registers
+    int* lasts          # for each register, 1 if it is given or is read after the last step
     int length, size, constant_count
 
 cdef struct Statistic:
@@ -60,6 +67,7 @@ cdef struct Layout:
     Load* loads
     int* results        # the formulas' result registers
     int* fused          # lane offsets of the default suite's statistics; NULL if there are others
+    bint is_default     # whether it keeps just those, as the default suite does and in its order
     int load_count, result_count
     int domain          # the register that tells if a row meets every condition, or -1
     int common_steps    # the first steps of `terms`, which compute some of e, |e| and e²
@@ -117,7 +125,6 @@ cdef struct Workspace:  # one thread's scratch space for chunks of up to `stride
     double* spare
     int64_t* times
     int* kept           # the rows that count, unless all do
-    char* upcoming[2]   # the next chunk of two more columns, to be asked for from memory early
     double* summaries   # a lane for each model
 
 cdef struct Scatter:    # a chunk's rows of one lane, and the first group's tally and lane
@@ -126,7 +133,7 @@ cdef struct Scatter:    # a chunk's rows of one lane, and the first group's tall
     double* lanes
     int* numbers
     Py_ssize_t n
-    bint has_more
+    bint is_large       # whether the tallies are too many for the nearest caches
 
 cdef struct Part:       # one thread's share of a batch, summed up
     Level* levels

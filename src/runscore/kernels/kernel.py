@@ -18,7 +18,7 @@ from cython.cimports.runscore.support.memory import address
 
 from runscore.expressions.plan import Condition
 from runscore.kernels.definitions import code
-from runscore.kernels.lowering import Lowering
+from runscore.kernels.lowering import DEFAULT_OFFSETS, Lowering
 
 
 @cython.cclass
@@ -59,6 +59,7 @@ class Kernel:
         )
         if offsets := lowering.fused_offsets():
             layout.fused = cython.cast(p_int, self.pin(offsets, "i"))
+            layout.is_default = offsets == DEFAULT_OFFSETS
         layout.domain = -1 if lowering.domain is None else terms.place(lowering.domain)
         layout.domain_steps, layout.common_steps = lowering.domain_steps, lowering.common_steps
         layout.columns, layout.lane_width = lowering.columns, lowering.lane_width
@@ -94,6 +95,8 @@ class Kernel:
         program.constants = cython.cast(p_double, self.pin(source.constants, "d"))
         program.constant_count = len(source.constants)
         program.size = source.size + program.constant_count
+        lasts = np.isin(range(program.size), list(map(source.place, source.lasting)))
+        program.lasts = cython.cast(p_int, self.pin(lasts, "i"))
 
     def broken_conditions(self, columns: Sequence[float]) -> list[Condition]:
         """The conditions that one lane of a row does not meet."""

@@ -1,13 +1,13 @@
 from libc.stdint cimport int64_t
 
 from runscore.inputs.structs cimport Column
-from runscore.kernels.definitions cimport Layout, Step
+from runscore.kernels.definitions cimport Layout, Program, Step
 
 cdef inline double* _or_ones(double* column) noexcept nogil
 cdef inline double _greater(double a, double b) noexcept nogil
 cdef inline void _step(int op, double* out, double* a, double* b, double* c, Py_ssize_t n) noexcept nogil
 cdef inline void _ask_ahead(double* y, double* p, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
-cdef void run(Step* steps, int length, double** registers, Py_ssize_t n) noexcept nogil
+cdef void run(Program* program, int length, double** registers, Py_ssize_t n) noexcept nogil
 cdef void run_once(Step* steps, int length, double* registers) noexcept nogil
 cdef inline int64_t counts(double y, double p, double w, double in_domain) noexcept nogil
 cdef bint evaluate_row(Layout* layout, int length, double* values, double weight, double* registers) noexcept nogil

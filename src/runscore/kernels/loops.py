@@ -25,8 +25,10 @@ from cython.cimports.runscore.kernels.definitions import (
     SUM_SQUARED,
     SUM_WEIGHT,
     SUM_WEIGHTLESS,
+    TILE,
     Layout,
     Op,
+    Program,
     Step,
 )
 from cython.cimports.runscore.support.structs import CHUNK, prefetch
@@ -116,15 +118,26 @@ def _ask_ahead(y: p_double, p: p_double, start: Py_ssize_t, stop: Py_ssize_t) ->
         prefetch(p + CHUNK + 8 * line)
 
 
-def run(steps: pointer[Step], length: cython.int, registers: pp_double, n: Py_ssize_t) -> void:
-    """Run a program on registers that each hold `n` rows."""
-    for i in range(length):
-        if n == CHUNK:
-            _ask_ahead(registers[0], registers[1], n * i // length, n * (i + 1) // length)
-        step = steps + i
-        _step(
-            step.op, registers[step.out], registers[step.a], registers[step.b], registers[step.c], n
-        )
+def run(program: pointer[Program], length: cython.int, registers: pp_double, n: Py_ssize_t) -> void:
+    """Run a program's first steps on registers that each hold `n` rows.
+
+    It goes tile by tile. A register that only other steps read reuses its first tile, and so
+    stays in the nearest cache.
+    """
+    for tile in range((n + TILE - 1) // TILE):
+        start, size, lasts = tile * TILE, min(TILE, n - tile * TILE), program.lasts
+        if n == CHUNK and length:
+            _ask_ahead(registers[0], registers[1], start, start + TILE)
+        for i in range(length):
+            step = program.steps + i
+            out = registers[step.out] + start * lasts[step.out]
+            a = registers[step.a] + start * lasts[step.a]
+            b = registers[step.b] + start * lasts[step.b]
+            c = registers[step.c] + start * lasts[step.c]
+            if size == TILE:  # a constant, for which the compiler leaves out the loops' tails
+                _step(step.op, out, a, b, c, TILE)
+            else:
+                _step(step.op, out, a, b, c, size)
 
 
 def run_once(steps: pointer[Step], length: cython.int, registers: p_double) -> void:

@@ -11,6 +11,8 @@ from runscore.expressions.plan import Plan, Statistic
 
 MOST_CENTRES = 64
 LANE_HEADER = 3  # the count, and the weight's pair
+DEFAULT_OFFSETS = [5, 3, 7, 9, 11]
+"""The `fused_offsets` of the default suite, whose sums are of |e|, e and e² in that order."""
 KINDS = kinds.Sum, kinds.Centre, kinds.Comoment, kinds.NullDeviance, kinds.Largest, kinds.Sketch
 """In the order in which a lane holds them."""
 
@@ -33,6 +35,8 @@ class Program:
         self.size = len(given)
         self.steps: list[tuple[str, int, list[int]]] = []
         self.constants: list[float] = []
+        self.lasting = set(range(self.size))
+        """The registers that are filled or read from outside."""
         self._leaf = leaf
         self._registers = {node.identity: register for register, node in enumerate(given)}
 
@@ -80,6 +84,7 @@ class Lowering:
         self.loads: list[Load] = []
         self.formulas = Program([], self._load)
         self.results = list(map(self.formulas.register, formulas))
+        self.formulas.lasting.update(self.results, (load.out for load in self.loads))
 
     def _lower_terms(self) -> None:
         inputs = self.plan.columns
@@ -101,6 +106,7 @@ class Lowering:
         centres = [each.term.identity for each in self.by_kind[1]]
         self.statistics = [self._describe(each, centres) for each in self.offsets]
         used = {*self.conditions, *(terms.register(each.term) for each in self.offsets)}
+        terms.lasting |= used if self.domain is None else used | {self.domain}
         for i, (_, out, operands) in reversed(list(enumerate(terms.steps))):
             if out in self._common and out not in used:
                 del terms.steps[i]

@@ -16,6 +16,7 @@ cdef class Parcels:
     cdef int64_t clock, late
     cdef int64_t position   # for intervals: how many rows their stream has
     cdef bint is_state  # whether they come from a store
+    cdef void reserve(self, Py_ssize_t count) except *
     cdef Parcel* append(self, Parcel* like) except NULL
     cdef void extend(self, Parcels other) except *
     cdef void adopt(self, Memory* memory, Py_ssize_t cells) except *

@@ -47,10 +47,14 @@ class Parcels:
         release(cython.address(self.memory))
         release(cython.address(self.owned))
 
-    def append(self, like: pointer[Parcel]) -> pointer[Parcel]:
-        if not grow(cython.address(self.memory), (self.count + 1) * cython.sizeof(Parcel)):
+    def reserve(self, count: Py_ssize_t) -> void:
+        if not grow(cython.address(self.memory), count * cython.sizeof(Parcel)):
             raise MemoryError
         self.each = cython.cast(pointer[Parcel], self.memory.data)
+
+    def append(self, like: pointer[Parcel]) -> pointer[Parcel]:
+        if (self.count + 1) * cython.cast(Py_ssize_t, cython.sizeof(Parcel)) > self.memory.size:
+            self.reserve(self.count + 1)
         self.each[self.count] = like[0]
         self.count += 1
         return self.each + self.count - 1

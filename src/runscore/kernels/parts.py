@@ -8,7 +8,7 @@ import cython
 from cython import Py_ssize_t, bint, double, p_char, p_double, pointer, void
 from cython.cimports.libc.stdlib import free
 from cython.cimports.libc.string import memset
-from cython.cimports.runscore.inputs.structs import INTEGERS, Selection
+from cython.cimports.runscore.inputs.structs import Selection
 from cython.cimports.runscore.kernels import batch, cells, chunks, loops, sketch, tallies
 from cython.cimports.runscore.kernels.definitions import (
     ACROSS,
@@ -165,11 +165,7 @@ def _take_apart(
         numbers[listed[i] - start] = numbers[i]
     if rows.half_life:
         chunks.fade_weights(space, rows, start, n)
-    weights, other = space.weights, rows.times if rows.grid else rows.weights
-    space.upcoming[0] = other.data + (start + n) * other.stride if other.data else part.cells.data
-    space.upcoming[1] = space.upcoming[0]
-    if rows.key_count and rows.keys.form == INTEGERS:
-        space.upcoming[1] = rows.keys.values + (start + n) * rows.keys.stride
+    weights = space.weights
     for output in range(layout.outputs):
         if layout.outputs > 1:
             chunks.fetch(space, rows, output, start, n)

@@ -241,6 +241,7 @@ def summarise(batch: Batch, run_length: Py_ssize_t) -> Parcels:
     whole = _plan_pass(batch, run_length or length, is_sorted_out)
     whole.run()
     parcels = new_parcels(batch.kernel)
+    parcels.reserve(whole.cut.parts.size)
     for i in range(whole.count):
         whole.gather(parcels, whole.cut.parts + i, run_length > 0)
     whole.address(parcels)

@@ -13,16 +13,19 @@ pivot and sum of deviations, each co-moment, each extreme, and each deviance's t
 
 import cython
 from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
-from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.string import memset
 from cython.cimports.runscore.kernels import chunks, sketch
 from cython.cimports.runscore.kernels import lanes as exact
 from cython.cimports.runscore.kernels.definitions import (
+    ANY_STATISTICS,
     COUNT,
+    DEFAULT_SUITE,
     MOST_CACHED,
     MOST_CENTRES,
     MOST_STAGED,
     MOST_TALLIED,
+    ONE_VARIANCE,
     TALLY_LIMIT,
     TALLY_ROWS,
     TALLY_WEIGHT,
@@ -94,66 +97,66 @@ def _turn(space: pointer[Workspace], tally: p_double, lane: p_double, row: Py_ss
 
 
 def _scatter(
-    work: Scatter, sums: cython.int, centres: cython.int, weighted: bint, is_large: bint
+    work: Scatter, sums: cython.int, centres: cython.int, weighted: bint, kind: cython.int
 ) -> void:
-    """Unless `work.has_more`, a centre's one co-moment is its variance, and nothing follows."""
     space, tallies, numbers, layout = work.space, work.tallies, work.numbers, work.space.layout
     apart, gaps = width(layout, weighted) * layout.lanes, cython.declare(double[MOST_CENTRES])
     most: double = MOST_STAGED if layout.deviances.count else MOST_TALLIED
-    weights, y, p, terms = space.weights, space.columns[0], space.columns[1], space.terms
-    firsts = cython.declare(p_double[4])  # in which the compiler can keep the first few
-    for i in range(4):
-        firsts[i] = terms[min(i, sums + centres - 1)] if sums + centres else y
-    # Some processors let no load overtake a store until they know its address: find those early.
-    second, third = tallies + numbers[0] * apart, tallies + numbers[1] * apart
-    fourth = tallies + numbers[2] * apart
-    for row in range(work.n):
-        tally, second, third, fourth = second, third, fourth, tallies + numbers[row + 3] * apart
-        if not row & 7:  # the next chunk, while memory is idle
-            prefetch(y + row + CHUNK)
-            prefetch(p + row + CHUNK)
-            prefetch(space.upcoming[0] + 8 * row)
-            prefetch(space.upcoming[1] + 8 * row)
-        if is_large:
-            prefetch(tallies + numbers[row + AHEAD] * apart)
-            soon = tallies + numbers[row + AHEAD // 2] * apart
-            if soon[TALLY_ROWS] == soon[TALLY_LIMIT]:
-                prefetch(work.lanes + numbers[row + AHEAD // 2] * layout.width)
-                prefetch(work.lanes + numbers[row + AHEAD // 2] * layout.width + 8)
-        w, weight = (
-            weights[row] if weighted else 1.0,
-            tally + (TALLY_WEIGHT if weighted else TALLY_ROWS),
-        )
-        if weight[0] + w > tally[TALLY_LIMIT] or (weighted and tally[TALLY_ROWS] == most):
+    weights, terms, row = space.weights, space.terms, cython.cast(Py_ssize_t, 0)
+    y, p, built_in = space.registers[0], space.registers[1], cython.declare(double[4])
+    while row < work.n:
+        # Some processors let no load overtake a store until they know its address: find it early.
+        second, third = tallies + numbers[row] * apart, tallies + numbers[row + 1] * apart
+        while row < work.n:  # without a call in it, this loop keeps what it needs in registers
+            tally, second, third = second, third, tallies + numbers[row + 2] * apart
+            if kind == DEFAULT_SUITE:  # no program has run, to ask for the next chunk
+                prefetch(y + row + CHUNK)
+                prefetch(p + row + CHUNK)
+            if work.is_large:
+                prefetch(tallies + numbers[row + AHEAD] * apart)
+            w = weights[row] if weighted else 1.0
+            weight = tally[TALLY_WEIGHT if weighted else TALLY_ROWS] + w
+            if weight > tally[TALLY_LIMIT] or (weighted and tally[TALLY_ROWS] == most):
+                break
+            error, own = y[row] - p[row], tally + TALLY_WEIGHT + weighted
+            built_in[:] = [fabs(error), error, error * error, y[row]]
+            for i in range(centres):
+                gaps[i] = built_in[3] if kind == DEFAULT_SUITE else terms[sums + i][row]
+                gaps[i] -= own[sums + 2 * i]
+            for i in range(sums):
+                own[i] += w * (built_in[i] if kind == DEFAULT_SUITE else terms[i][row])
+            own += sums
+            for i in range(centres):
+                own[2 * i + 1] += w * gaps[i]
+            if kind == ANY_STATISTICS:
+                _add_more(space, tally, own + 2 * centres, gaps, row, w)
+            elif centres:
+                own[2] += w * gaps[0] * gaps[0]
+            if weighted:
+                tally[TALLY_ROWS] += 1.0
+            tally[TALLY_WEIGHT if weighted else TALLY_ROWS] = weight
+            row += 1
+        if row < work.n:
             _turn(space, tally, work.lanes + numbers[row] * layout.width, row)
-        own = tally + TALLY_WEIGHT + weighted
-        for i in range(sums):
-            own[i] += w * (firsts[i] if i < 4 else terms[i])[row]
-        own += sums
-        for i in range(centres):
-            gaps[i] = (firsts[sums + i] if sums + i < 4 else terms[sums + i])[row] - own[2 * i]
-            own[2 * i + 1] += w * gaps[i]
-        if work.has_more:
-            _add_more(space, tally, own + 2 * centres, gaps, row, w)
-        elif centres:
-            own[2] += w * gaps[0] * gaps[0]
-        tally[TALLY_ROWS] += 1.0
-        if weighted:
-            weight[0] += w
 
 
-def _scatter_any(work: Scatter, is_large: bint) -> void:
+def _scatter_any(work: Scatter) -> void:
     """Constant arguments let the compiler unroll the commonest cases."""
     layout = work.space.layout
     sums, centres = layout.sums.count, layout.centres.count
-    if work.space.weights:
-        _scatter(work, sums, centres, True, is_large)
-    elif not work.has_more and sums == 3 and centres == 1:
-        _scatter(work, 3, 1, False, is_large)
-    elif not work.has_more and sums == 1 and centres == 0:
-        _scatter(work, 1, 0, False, is_large)
+    has_more: bint = layout.comoments.count > 1 or centres > 1
+    has_more |= layout.extremes.count or layout.deviances.count
+    kind: cython.int = ANY_STATISTICS if has_more else ONE_VARIANCE
+    if layout.is_default and work.space.weights:
+        _scatter(work, 3, 1, True, DEFAULT_SUITE)
+    elif layout.is_default:
+        _scatter(work, 3, 1, False, DEFAULT_SUITE)
+    elif work.space.weights:
+        _scatter(work, sums, centres, True, kind)
+    elif not has_more and sums == 1 and centres == 0:
+        _scatter(work, 1, 0, False, ONE_VARIANCE)
     else:
-        _scatter(work, sums, centres, False, is_large)
+        _scatter(work, sums, centres, False, kind)
 
 
 def _add_more(
@@ -191,18 +194,15 @@ def scatter(
     layout = space.layout
     weighted: bint = space.weights != cython.NULL
     sums, centres = layout.sums.count, layout.centres.count
-    has_more: bint = layout.comoments.count > 1 or centres > 1
-    has_more |= layout.extremes.count or layout.deviances.count
     for model in range(layout.models):
-        chunks.evaluate(space, model, layout.terms.length, n)
+        chunks.evaluate(space, model, 0 if layout.is_default else layout.terms.length, n)
         for i in range(sums + centres):
             kept = layout.sums.each + i if i < sums else layout.centres.each + (i - sums)
             space.terms[i] = space.registers[kept.term]
-        work = Scatter(space, tallies, lanes, numbers, n, has_more)
         if groups * layout.lanes > MOST_CACHED:
-            _scatter_any(work, True)
+            _scatter_any(Scatter(space, tallies, lanes, numbers, n, True))
         else:
-            _scatter_any(work, False)
+            _scatter_any(Scatter(space, tallies, lanes, numbers, n, False))
         for i in range(layout.sketches.count):
             kept, codes = layout.sketches.each + i, cython.cast(p_int, space.spare)
             sketch.encode(space.registers[kept.term], kept.setting, n, codes)

@@ -30,7 +30,7 @@ class Fields:
         return self._fields[name]
 
     def integer(self, name: str, low: int = 0, high: int = LARGEST_COUNT) -> int:
-        value = self[name]
+        value = self._fields[name]
         if not (type(value) is int and low <= value <= high):
             require(False, f"{name!r} must be a whole number from {low} to {high}")
         return int(value)
@@ -40,8 +40,9 @@ class Fields:
     ) -> NDArray[np.int64]:
         values = self._sequence(name, length)
         if isinstance(values, list):
-            require(set(map(type, values)) <= {int}, f"{name!r} must hold whole numbers")
-            least, most = min(values, default=low), max(values, default=low)
+            if not set(map(type, values)) <= {int}:
+                require(False, f"{name!r} must hold whole numbers")
+            least, most = (min(values), max(values)) if values else (low, low)
         else:
             least, most = values.min(initial=high), values.max(initial=low)
         if least < low or high < most:
@@ -55,7 +56,7 @@ class Fields:
         return np.array(values, np.float64)
 
     def _sequence(self, name: str, length: int) -> Any:
-        values = self[name]
+        values = self._fields[name]
         if not (isinstance(values, (list, np.ndarray)) and len(values) == length):
             require(False, f"{name!r} must be a list of {length} numbers")
         return values

@@ -30,15 +30,17 @@ class Groups:
     def slot(self, key: object) -> Py_ssize_t:
         """The key's slot, the next free one if it is new."""
         slot = self.find(key)
-        if slot < 0:
-            slot = len(self.keys)
-            if slot >= self.limit:
-                raise LimitReached(
-                    f"the key {key!r:.80} would be one group more than max_groups={self.limit} "
-                    "allows: group by something coarser"
-                )
-            self.keys.append(key)
-            self.slots[key] = slot
+        return slot if slot >= 0 else self.append(key)
+
+    def append(self, key: object) -> Py_ssize_t:
+        slot = len(self.keys)
+        if slot >= self.limit:
+            raise LimitReached(
+                f"the key {key!r:.80} would be one group more than max_groups={self.limit} "
+                "allows: group by something coarser"
+            )
+        self.keys.append(key)
+        self.slots[key] = slot
         return slot
 
     def truncate(self, size: Py_ssize_t) -> void:

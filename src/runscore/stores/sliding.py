@@ -133,7 +133,7 @@ def _read(scratch: pointer[Scratch], n: Py_ssize_t, size: Py_ssize_t, out: p_dou
         for k in range(layout.load_count):
             if layout.loads[k].at == statistic.at:
                 scratch.formulas[layout.loads[k].out] = sums
-    loops.run(layout.formulas.steps, layout.formulas.length, scratch.formulas, n)
+    loops.run(cython.address(layout.formulas), layout.formulas.length, scratch.formulas, n)
     width: Py_ssize_t = 1 + layout.result_count
     for j in range(n):
         out[j * width] = size

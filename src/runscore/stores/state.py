@@ -19,7 +19,7 @@ from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel, new_
 from cython.cimports.runscore.stores.buckets import AllBuckets, Buckets, NewestBuckets
 from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.store import Store, Table
-from cython.cimports.runscore.support.memory import address, new_buffer
+from cython.cimports.runscore.support.memory import address
 from cython.cimports.runscore.support.structs import CHUNK
 
 from runscore.kernels.passes import TooLarge
@@ -130,14 +130,14 @@ class State:
     def commit(self, parcels: Parcels) -> void:
         """Take all the parcels, or none."""
         store, groups = self.store_for(parcels.kernel), self.groups
-        labels = parcels.labels if groups is not None and parcels.labels is not None else []
+        labels = 0 if groups is None or parcels.labels is None else len(parcels.labels)
         known = 0 if groups is None else len(groups.keys)
-        size, slots = known + store.bucket_count(), new_buffer(8)
-        slot = slots.integer(len(labels)) - len(labels)
+        size = known + store.bucket_count()
+        slot = cython.cast(pointer[int64_t], parcels.allocate(labels, 0) if labels else cython.NULL)
         store.begin()
         try:
-            for i in range(len(labels)):
-                slot[i] = groups.slot(labels[i])
+            for i in range(labels):
+                slot[i] = groups.slot(parcels.labels[i])
             for i in range(parcels.count):
                 parcel = parcels.each + i
                 parcel.slot = 0 if groups is None else slot[parcel.group]
@@ -204,8 +204,13 @@ class State:
         store, parcel = self.store, blank_parcel()
         parcels, groups = new_parcels(store.scratch.kernel), self.groups
         parcels.is_state, parcels.labels = True, None if groups is None else groups.keys
-        for parcel.group in range(1 if groups is None or only >= 0 else len(groups.keys)):
-            store.unload(max(only, parcel.group), parcel, parcels)
+        slots: Py_ssize_t = 1 if groups is None or only >= 0 else len(groups.keys)
+        parcels.reserve(max(slots, store.bucket_count() if only < 0 else 0))
+        for slot in range(slots):
+            first = parcels.count
+            store.unload(max(only, slot), parcel, parcels)
+            for i in range(first, parcels.count):  # changing `parcel` itself would stall its copy
+                parcels.each[i].group = slot
         store.show_clock(parcels)
         parcels.late *= only < 0  # it is counted for all groups together
         parcels.copy_cells()

@@ -157,8 +157,8 @@ class Table(Store):
 
     def unload(self, slot: Py_ssize_t, like: Parcel, parcels: Parcels) -> cython.int:
         if slot < self.cells.capacity and self.cell(slot)[0]:
-            like.cell, like.rows = self.cell(slot), self.count(slot)
-            parcels.append(cython.address(like))
+            parcel = parcels.append(cython.address(like))
+            parcel.cell, parcel.rows = self.cell(slot), Table.count(self, slot)
         return 0
 
     def merge(self, slot: Py_ssize_t, other: Store, source: Py_ssize_t) -> cython.int:
