@@ -80,7 +80,7 @@ Accumulator._repr_html_ = _as_html  # type: ignore[attr-defined]
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_LAZY]
+    return list(globals() | _LAZY)
 
 
 if not TYPE_CHECKING:
@@ -88,4 +88,5 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _LAZY:
             raise AttributeError(f"module 'runscore' has no attribute {name!r}")
-        return getattr(import_module(f"runscore.{_LAZY[name]}"), name)
+        globals()[name] = getattr(import_module(f"runscore.{_LAZY[name]}"), name)
+        return globals()[name]

@@ -120,7 +120,7 @@ def test_outputs_with_names():
     assert list(named.worst(1, "mae.low")) == ["a"]
     assert not rs.check(named, ["mae.high==1.5", "mae.1==4"])
     assert named.merge(rs.GroupBy(rs.PerOutput(rs.MAE()))).count == 2
-    with pytest.raises(ValueError, match="cannot merge the outputs"):
+    with pytest.raises(ValueError, match=r"cannot merge .*: names is"):
         named.merge(rs.GroupBy(rs.PerOutput(rs.MAE(), names=["low", "high"])))
     for bad in ["a", "a"], ["a", "low.a"], [1]:
         with pytest.raises(ValueError, match="names must be"):

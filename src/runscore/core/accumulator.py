@@ -159,9 +159,6 @@ class Accumulator(Engine, Generic[Result_co], metaclass=Declared):
     def _require_alike(self, other: Self) -> None:
         if difference := self._spec.difference(other.blueprint.spec):
             raise ValueError(f"cannot merge {other.blueprint.spec} into {self._spec}: {difference}")
-        own, theirs = (each.blueprint.schema.output_names for each in (self, other))
-        if own and theirs and own != theirs:
-            raise ValueError(f"cannot merge the outputs {theirs!r:.200} into {own!r:.200}")
 
     def copy(self) -> Self:
         """An accumulator with the same settings and rows, which shares nothing with this one."""

@@ -185,8 +185,9 @@ def _require_outputs(blueprint: Blueprint, roles: dict[str, tuple[Any, ...]]) ->
 
 
 def names_in(given: Any) -> tuple[Any, ...]:
-    is_several = isinstance(given, list | tuple | Mapping)
-    names = () if given is None else tuple(given) if is_several else (given,)
+    if given is None or type(given) is str:
+        return () if given is None else (given,)
+    names = tuple(given) if isinstance(given, list | tuple | Mapping) else (given,)
     for name in names:
         if not isinstance(name, Hashable | list):
             raise TypeError(f"score takes the names of columns, not a {type(name).__name__}")

@@ -28,7 +28,6 @@ class PerOutput(Wrapper[Any]):
 
     average: Literal["uniform", "variance"] | tuple[float, ...] | list[float] | None = None
     names: tuple[str, ...] | list[str] | None = None
-    lenient_settings = ("names",)
     _level = Level.OUTPUTS
 
     def _changes(self, inner: Blueprint) -> dict[str, Any]:
