@@ -2,7 +2,9 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
+import re
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ MODULES = [
     if not module.name.endswith(("._build", ".__main__")) and ".avx" not in module.name
 ]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES.remove(REFERENCE := ROOT / "docs/reference.md")  # its examples run as docstrings
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -34,3 +37,14 @@ def test_pages(page, tmp_path, monkeypatch):
         text, {"__name__": "__main__"}, page.name, page, 0
     )
     assert not doctest.DocTestRunner(optionflags=FLAGS).run(examples).failed
+
+
+def test_the_reference_has_every_public_name():
+    public = {name: getattr(runscore, name) for name in dir(runscore) if name[0] != "_"}
+    ours = {
+        name
+        for name, value in (public | vars(runscore.expressions)).items()
+        if (inspect.isclass(value) or inspect.isroutine(value)) and "runscore" in value.__module__
+    }
+    listed = re.findall(r"^### (?:\*\w+\* )?(\w+)", REFERENCE.read_text("utf-8"), re.MULTILINE)
+    assert ours - set(listed) == set()

@@ -1,4 +1,8 @@
-"""The language for writing one's own metrics: terms, statistics and formulas."""
+"""The language for writing one's own metrics: terms, statistics and formulas.
+
+The first terms are `y`, the target, `p`, the prediction, and `e`, which is y − p. `count` is the
+number of rows.
+"""
 
 from runscore.expressions.language import (
     Expression,

@@ -271,34 +271,42 @@ def where(condition: Operand, chosen: Operand, otherwise: Operand) -> Expression
 
 
 def minimum(a: Operand, b: Operand) -> Expression:
+    """The lesser of two; NaN if either is."""
     return _call("minimum", a, b)
 
 
 def maximum(a: Operand, b: Operand) -> Expression:
+    """The greater of two; NaN if either is."""
     return _call("maximum", a, b)
 
 
 def sqrt(x: Operand) -> Expression:
+    """√x."""
     return _call("sqrt", x)
 
 
 def log(x: Operand) -> Expression:
+    """ln x."""
     return _call("log", x)
 
 
 def log1p(x: Operand) -> Expression:
+    """ln(1 + x), without the rounding of 1 + x."""
     return _call("log1p", x)
 
 
 def exp(x: Operand) -> Expression:
+    """eˣ."""
     return _call("exp", x)
 
 
 def expm1(x: Operand) -> Expression:
+    """eˣ − 1, without the rounding of eˣ."""
     return _call("expm1", x)
 
 
 def erf(x: Operand) -> Expression:
+    """The error function."""
     return _call("erf", x)
 
 
@@ -328,10 +336,12 @@ def null_deviance(x: Operand, power: float) -> Expression:
 
 
 def largest(x: Operand) -> Expression:
+    """The largest x of any row, whatever the weights."""
     return _call("largest", x)
 
 
 def smallest(x: Operand) -> Expression:
+    """The smallest x of any row, whatever the weights."""
     return -largest(-expression(x))
 
 

@@ -1,4 +1,4 @@
-"""The metrics of point predictions. To add one, write its class here and put its name in `__all__`.
+"""The metrics of point predictions.
 
 `y` is the target, `p` the prediction, and `e = y - p`. Means are weighted, and percentages are
 fractions: 0.25 for 25%.
