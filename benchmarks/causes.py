@@ -1,11 +1,12 @@
 """How often `explain` finds a planted cause, and how often it finds one that is not there.
 
-    python -m benchmarks.causes [--runs 200] [--only LABEL]
+    python -m benchmarks.causes [--runs 300] [--only LABEL]
 
-Each run has a seed of its own, so the figures repeat.
+Each run has a seed of its own, so the figures repeat. Trials on rows make a third as many runs.
 """
 
 import argparse
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +17,7 @@ import pyarrow as pa
 
 import runscore as rs
 
-RUNS, ROWS, DAY = 200, 200_000, 86_400
+RUNS, ROWS, DAY = 300, 200_000, 86_400
 CITIES = np.array([f"C{number}" for number in range(40)])
 DEVICES, PLANS = np.array(["ios", "android", "web", "tv", "kiosk"]), np.array(["a", "b", "c"])
 FEATURES = ["city", "device", "plan", "weekday", "km", "age", "hour", "price"]
@@ -110,6 +111,11 @@ def is_named_and_dated(rng, metric, **settings):
     return is_named and abs(why.since.timestamp() / DAY - start) <= 2
 
 
+def has_an_echo(rng, metric, **settings):
+    (history,), _ = cities(rng, rs.Timeline(metric, "day"), 4.0, **settings)
+    return sum(bool(each.significant) for each in rs.explain(history).segments) > 1
+
+
 def is_named(rng, metric, **settings):
     states, culprit = cities(rng, rs.WithInterval(metric), 2.0, **settings)
     first = rs.explain(*states).segments[0]
@@ -138,6 +144,7 @@ class Trial(NamedTuple):
     target: str = ""
 
     def rate(self, metric, runs):
+        runs = math.ceil(runs / 3) if self.label.startswith("rows") else runs
         seeds = ([crc32(self.label.encode()), run] for run in range(runs))
         return np.mean([bool(self.run(np.random.default_rng(seed), metric)) for seed in seeds])
 
@@ -150,7 +157,7 @@ FOUND, RARE = "≥ 95%", "≤ 6%"
 TRIALS = [
     trial("rows: the cause comes first", comes_first, FOUND),
     trial("rows: the same beside a shift of traffic", comes_first, FOUND, shift="both"),
-    trial("rows: it is listed twice", is_repeated, shift="both"),
+    trial("rows: a second is named too", is_repeated, shift="both"),
     trial("rows: an alarm with no change", rows_raise_alarm, RARE),
     trial("rows: an alarm with only a shift", rows_raise_alarm, RARE, shift="both"),
     trial(
@@ -158,7 +165,9 @@ TRIALS = [
     ),
     trial("timeline: the city and its day", is_named_and_dated, FOUND),
     trial("timeline: the same beside a shift", is_named_and_dated, shift=True),
+    trial("timeline: the same amid daily shocks", is_named_and_dated, shock=0.4),
     trial("timeline: the same after five days", is_named_and_dated, start=55),
+    trial("timeline: a second is named too", has_an_echo, shock=0.2),
     trial("timeline: an alarm with no change", timeline_raises_alarm, RARE),
     trial("timeline: an alarm with only a shift", timeline_raises_alarm, RARE, shift=True),
     trial("timeline: an alarm with t₃ errors", timeline_raises_alarm, noise=heavy_tailed),

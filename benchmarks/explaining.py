@@ -11,8 +11,8 @@ from benchmarks.causes import DAY, FEATURES, trips
 def sliceline_search(before, after):
     """The same search: the ten best segments of one or two of the same eight features.
 
-    It has one error for each row and needs bins, so it is given them ready made: each row's error
-    over the mean of the period before, with its sign by period, and deciles as small integers.
+    It needs bins and one positive error for each row, and is given them ready made: deciles as
+    small integers, and errors that count up after and down before.
     """
     from sliceline.slicefinder import Slicefinder
 
@@ -26,7 +26,7 @@ def sliceline_search(before, after):
     old, new = (np.abs(pc.subtract(s["y_true"], s["y_pred"]).to_numpy()) for s in (before, after))
     errors = np.concatenate([-old, new])
     errors -= errors.min()
-    finder = Slicefinder(alpha=1.0, k=10, max_l=2, min_sup=200, verbose=False)
+    finder = Slicefinder(alpha=0.99, k=10, max_l=2, min_sup=200, verbose=False)
     return lambda: finder.fit(table, errors)
 
 

@@ -8,5 +8,5 @@ from benchmarks.causes import FOUND, TRIALS
 
 @pytest.mark.parametrize("trial", [each for each in TRIALS if each.target], ids=lambda t: t.label)
 def test_causes_are_found_and_none_is_invented(trial):
-    rate = trial.rate(rs.MAE(), 3 if trial.label.startswith("rows") else 20)
+    rate = trial.rate(rs.MAE(), 18)
     assert rate >= 0.95 if trial.target == FOUND else rate <= 0.06

@@ -123,6 +123,14 @@ def test_a_key_is_never_cut_into_ranges_and_an_id_does_no_harm():
     assert causes(explain(old, new, key="store", features=["km", "id"])) == [{"store": 17}]
 
 
+def test_an_outlier_is_shown_but_is_no_change():
+    new = trips(1)
+    new.loc[0, "y_pred"] = 1e4
+    why = explain(trips(0), new, metric=rs.RMSE())
+    assert why.significant is False
+    assert why.segments[0].effect == pytest.approx(why.change, rel=0.01)
+
+
 def test_blocks():
     old, new = (trips(seed).assign(day=lambda frame: frame.index % 30) for seed in (0, 1))
     for seed, frame in enumerate([old, new]):
@@ -153,6 +161,7 @@ def test_refusals(monkeypatch):
         ([old, new], {"features": None}, "name the columns"),
         ([old, new], {"features": ["town"]}, "no column 'town'"),
         ([old, new], {"metric": rs.GroupBy(rs.MAE())}, "without groups or windows"),
+        ([old, new.assign(km=new.km + 500)], {}, "'km' tells the two sources apart"),
         ([old, new[:0]], {}, "no rows after"),
         ([wide, wide], {"features": list(wide)[-25:]}, "limit of 24"),
     ]:

@@ -281,7 +281,9 @@ def test_refusals():
     for given, options, message in [
         ([plain], {}, "needs a second state"),
         ([plain, plain.fresh()], {}, "has no rows"),
-        ([plain, by_city(rs.RMSE(), y, e, city)], {}, "cannot compare"),
+        ([plain, by_city(rs.RMSE(), y, e, city)], {}, "no metric in common"),
+        ([plain, plain.total()], {}, "their keys differ"),
+        ([plain, by_city(rs.PerOutput(rs.MAE()), np.c_[y, y], np.c_[e, e], city)], {}, "outputs"),
         ([plain, "rows.csv"], {}, "not one of each"),
         ([plain, plain], {"since": 0}, "one state with a timeline"),
         ([plain, plain], {"metric": "r2"}, "must be one of mae"),
@@ -296,3 +298,53 @@ def test_refusals():
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             rs.explain(*given, **options)
+
+
+@pytest.mark.parametrize("metric", [rs.R2(), rs.MedianAE(), rs.Concordance(), Skew()], ids=repr)
+def test_the_states_need_share_only_their_keys_and_a_metric(metric):
+    y, e, city, device, _ = trips(0)
+    suite = rs.Suite(rs.MaxError(), rs.ErrorQuantile(0.9, 0.1), rs.Pearson(), fit=metric)
+    reference = rs.GroupBy(rs.WithInterval(suite), ["device", "city"])
+    reference.update(y, y - e, key=(device, city))
+    y, e, city, device, days = trips(1)
+    live = rs.GroupBy(rs.TimeRolling(metric, timedelta(60)), ["city", "device"])
+    live.update(y, y - e - 9 * (city == "c5"), key=(city, device), t=days * DAY)
+    why = rs.explain(reference, live)
+    expected = reference.total().result()["fit"].value, live.total().result()
+    assert (why.before, why.after) == pytest.approx(expected, rel=1e-12)
+    assert (why.segments[0].where, why.segments[0].significant) == ({"city": "c5"}, True)
+
+
+@pytest.mark.parametrize(
+    "factors",
+    [
+        lambda days, is_it: 1 + is_it * np.maximum(days - 20, 0) / 7,
+        lambda days, is_it: (1 + (days % 7 > 4)) * (1 + is_it * (days >= 25)),
+        lambda days, is_it: 1 + 9 * is_it * (days == 39),
+    ],
+    ids=["gradual", "amid a weekly rhythm", "on the last day"],
+)
+def test_changes_that_are_no_plain_step(factors):
+    y, e, city, _, days = trips(7)
+    e *= factors(days, city == "c5")
+    why = rs.explain(by_city(rs.Timeline(rs.MAE(), "day"), y, e, city, t=days * DAY))
+    assert [each.where for each in why.segments if each.significant] == [{"city": "c5"}]
+
+
+def test_an_outlier_is_shown_and_hides_no_change():
+    y, e, city, _, days = trips(7)
+    e[(city == "c5") & (days >= 25)] *= 2
+    e[0], city[0], days[0] = 1e6, "c1", 33
+    why = rs.explain(by_city(rs.Timeline(rs.MAE(), "day"), y, e, city, t=days * DAY))
+    found = [(each.label, each.significant) for each in why.segments[:2]]
+    assert found == [("city c5", True), ("city c1", False)]
+    assert "Much of that is from city c1" in str(why)
+
+
+def test_wild_groups_of_one_row_do_not_crowd_out_a_large_one():
+    states = []
+    for seed in range(2):
+        rng = np.random.default_rng(seed)
+        user, e = rng.zipf(1.2, 100_000) % 20_000, rng.standard_t(4, 100_000)
+        states.append(by_city(rs.MAE(), 0 * e, e * (1 + seed * (user == 3)), user))
+    assert rs.explain(*states).segments[0].where == {"city": 3}

@@ -96,7 +96,8 @@ class _Pools:
         for number, (where, held, significant, since) in enumerate(findings):
             own = self._owner == number
             effect = total - self.value(self.side == np.where(own, EXPECTED, AFTER))
-            if not (effect or self._measure.is_smooth):
+            is_whole = self._share(BEFORE, own) and self._share(AFTER, own)
+            if not (is_whole and (effect or self._measure.is_smooth)):
                 continue
             others = np.flatnonzero(np.bincount(owners[held], minlength=number)[:number])
             yield Segment(

@@ -15,6 +15,7 @@ from runscore.explaining.segments import Floats, Segments, sums_by
 
 _MOST_PAIRS, _MOST_SWEEPS = 6, 20
 _CLOSE_ENOUGH = 0.2  # of the share by which chance alone would part the two sides
+_MOSTLY = 0.9
 _ROWS_A_CELL = _PRIOR_ROWS = 20
 
 
@@ -37,10 +38,17 @@ def balanced(segments: Segments, shares: Floats, start: int) -> Floats:
     A row after has none if no row before is like it. Nor has a row before, if none after is.
     """
     columns, shares = segments.columns, shares.copy()
+    tables = [_table((column.fine or column).codes, start) for column in columns]
+    for column, table in zip(columns, tables, strict=True):
+        is_new = np.bincount(table.before, minlength=table.size) == 0
+        if len(table.after) >= 100 and is_new.take(table.after).mean() > _MOSTLY:
+            raise ValueError(
+                f"{column.name!r:.80} tells the two sources apart, as a time or an id would, so "
+                "hardly any rows are alike enough to compare: leave it out of the features"
+            )
     if len(columns) == 2 and not any(column.fine for column in columns):
         _rake([_table(segments.grids[-1].cells(), start)], shares, start)
         return shares
-    tables = [_table((column.fine or column).codes, start) for column in columns]
     _rake(tables, shares, start)
     signs = np.where(np.arange(len(shares)) < start, -1.0, 1.0)
     for _ in range(_MOST_PAIRS if columns[1:] else 0):

@@ -24,7 +24,7 @@ from cython.cimports.runscore.kernels.kernel import Kernel, Scratch, new_scratch
 from cython.cimports.runscore.kernels.parcels import blank_parcel, new_parcels
 from cython.cimports.runscore.stores.state import State
 from cython.cimports.runscore.stores.store import Table, new_table
-from cython.cimports.runscore.support.memory import address, new_buffer
+from cython.cimports.runscore.support.memory import Buffer, address, new_buffer
 
 PLACE = np.dtype([(name, "i8") for name in ("group", "time", "way", "shift", "moment", "position")])
 """Where in its store a cell was."""
@@ -34,35 +34,43 @@ NUDGE_SHARE = cython.declare(double, NUDGE)
 Quantile = cython.struct(value=double, code=cython.int, share=double, slope=double)
 
 
-def kernel_for(lowering: Any, outputs: int) -> Kernel:
-    """For one model. It leaves the sketches behind unless a formula reads one."""
-    kernel: Kernel = Kernel(lowering, 1, outputs, False)
-    if all([load.access != "QUANTILE" for load in lowering.loads]):  # noqa: C419
-        kernel.layout.sketches.count = 0
-    return kernel
+@cython.cclass
+class Tap:
+    """Where a state keeps one metric: its first lane, and each of its words within a lane."""
+
+    state = cython.declare(State)
+    first_lane = cython.declare(Py_ssize_t)
+    words = cython.declare(object)
+    word = cython.declare(pointer[Py_ssize_t])
+
+    def __init__(self, state: State, first_lane: int, words: list[int]) -> None:
+        self.state, self.first_lane, self.words = state, first_lane, np.array(words, np.intp)
+        self.word = cython.cast(pointer[Py_ssize_t], address(self.words))
 
 
 @cython.cclass
 class Cells:
-    """A list of cells, each with the lanes of one model."""
+    """A list of cells, each with the statistics of one metric for one model."""
 
     table = cython.declare(Table)
     layout = cython.declare(pointer[Layout])
     size = cython.declare(Py_ssize_t, visibility="readonly")
+    spare = cython.declare(Buffer)
 
     def __init__(self, kernel: Kernel, size: int = 0) -> None:
         self.table, self.size = new_table(new_scratch(kernel)), size
-        self.layout = self.table.layout
+        self.layout, self.spare = self.table.layout, new_buffer(8 * kernel.layout.width)
         self.table.cell(size)
 
-    def take(self, state: State, first_lane: Py_ssize_t, by_block: bint = False) -> Any:
+    def take(self, tap: Tap, by_block: bint = False) -> Any:
         """Append a cell for each bucket of each group, or for each of their blocks.
 
         Returns the keys and each new cell's `PLACE`. No other thread runs meanwhile.
         """
-        store, like, start = state.store, blank_parcel(), self.size
-        keys = None if state.groups is None else state.groups.keys[:]
+        store, like, start = tap.state.store, blank_parcel(), self.size
+        keys = None if tap.state.groups is None else tap.state.groups.keys[:]
         parcels, places = new_parcels(store.scratch.kernel), new_buffer(PLACE.itemsize)
+        rows = new_table(store.scratch)
         for slot in range(cython.cast(Py_ssize_t, 1 if keys is None else len(keys))):
             parcels.count = 0
             store.unload(slot, like, parcels)
@@ -73,43 +81,43 @@ class Cells:
                     place[0], place[1], place[2] = slot, parcel.time, parcel.way
                     place[3], place[4], place[5] = parcel.shift, parcel.moment, parcel.position
                     self.size += 1
-                if by_block or not parcel.way:  # each way has all the rows
-                    self.add(parcel, store.layout, first_lane)
+                for row in range(0 if parcel.cell else parcel.rows):
+                    self.add_row(tap, parcel, row, rows)
+                if parcel.cell and (by_block or not parcel.way):  # each way has all the rows
+                    self.add(tap, parcel.cell, store.layout)
         size = (self.size - start) * PLACE.itemsize
         return keys, np.frombuffer(places.data[:size] if size else b"", PLACE)
 
-    def take_rows(self, state: State, first_lane: Py_ssize_t) -> None:
+    def take_rows(self, tap: Tap) -> None:
         """Append a cell for each row that a window of rows holds, the oldest first."""
-        parcels, theirs = state.unload(), state.store.layout
-        self.table.cell(self.size + state.store.count(0))
+        parcels, rows = tap.state.unload(), new_table(tap.state.store.scratch)
+        self.table.cell(self.size + tap.state.store.count(0))
         for i in range(parcels.count):
             for row in range(parcels.each[i].rows):
-                values = parcels.each[i].values + row * theirs.row_width
-                self.add_row(self.table.cell(self.size), values, theirs, first_lane)
                 self.size += 1
+                self.add_row(tap, parcels.each + i, row, rows)
 
     @cython.cfunc
-    def add(self, parcel: pointer[Parcel], theirs: pointer[Layout], first_lane: Py_ssize_t) -> void:
-        """Add some lanes of a parcel to the last cell."""
-        layout, cell = self.layout, self.table.cell(self.size - 1)
-        if parcel.cell:
-            rows = cell[0] + parcel.cell[0]
-            if not cells.merge(layout, cell, parcel.cell + first_lane * layout.lane_width):
-                raise MemoryError
-            cell[0] = rows
-        for i in range(0 if parcel.cell else parcel.rows):
-            self.add_row(cell, parcel.values + i * theirs.row_width, theirs, first_lane)
-
-    @cython.cfunc
-    def add_row(
-        self, cell: p_double, values: p_double, theirs: pointer[Layout], first_lane: Py_ssize_t
-    ) -> void:
-        layout, row = self.layout, self.table.scratch.row
-        for i in range(layout.row_width - 1):
-            row[i] = values[first_lane * layout.columns + i]
-        row[layout.row_width - 1] = values[theirs.row_width - 1]
-        if not cells.add(layout, cell, row, self.table.scratch.terms):
+    def add(self, tap: Tap, source: p_double, theirs: pointer[Layout]) -> void:
+        """Add the metric's share of a state's cell to the last of these."""
+        layout, borrowed = self.layout, cython.cast(p_double, self.spare.at(0))
+        borrowed[0] = source[0]
+        for number in range(layout.lanes):
+            lane = source + 1 + (tap.first_lane + number) * theirs.lane_width
+            for i in range(layout.sketches.count):  # settling moves it, which its owner must see
+                _settled(lane + tap.word[layout.sketches.each[i].at])
+            for i in range(layout.lane_width):  # as bytes, since a sketch's word is a pointer
+                memcpy(borrowed + 1 + number * layout.lane_width + i, lane + tap.word[i], 8)
+        if not cells.merge(layout, self.table.cell(self.size - 1), borrowed):
             raise MemoryError
+
+    @cython.cfunc
+    def add_row(self, tap: Tap, parcel: pointer[Parcel], row: Py_ssize_t, aside: Table) -> void:
+        values, cell = parcel.values + row * aside.layout.row_width, aside.cell(0)
+        cells.clear(aside.layout, cell)
+        if not cells.add(aside.layout, cell, values, aside.scratch.terms):
+            raise MemoryError
+        self.add(tap, cell, aside.layout)
 
     def weights(self) -> Any:
         return self.means_of(WEIGHT)
@@ -175,11 +183,11 @@ class Cells:
         sums, spare = layout[0], np.zeros(1 + 2 * layout.lane_width)
         sums.lanes, sums.sketches.count = 1, 0  # so that quantiles are read as they are set here
         nudged = cython.cast(p_double, address(spare))
+        quantiles = bytearray(cython.sizeof(Quantile) * layout.load_count)
+        quantile = cython.cast(pointer[Quantile], address(quantiles))
         for number in range(layout.lanes):
             at = 1 + number * layout.lane_width
-            base, quantiles = whole.table.cell(0) + at, new_buffer(cython.sizeof(Quantile))
-            quantile = cython.cast(pointer[Quantile], quantiles.at(layout.load_count))
-            quantile -= layout.load_count
+            base = whole.table.cell(0) + at
             for j in range(layout.load_count):
                 if layout.loads[j].access == Access.QUANTILE:
                     _find(quantile + j, base, layout.loads + j, scratch)
@@ -191,10 +199,8 @@ class Cells:
                     if load.access == Access.QUANTILE:
                         scratch.formulas[load.out] = _nudged_quantile(quantile + j, lane, load)
                 cells.read(cython.address(sums), nudged, scratch.formulas, scratch.reading)
-                for j in range(layout.result_count):
-                    out[(i * layout.lanes + number) * layout.result_count + j] = scratch.reading[
-                        1 + j
-                    ]
+                results = out + (i * layout.lanes + number) * layout.result_count
+                memcpy(results, scratch.reading + 1, 8 * layout.result_count)
         return values
 
 
@@ -244,8 +250,8 @@ def _nudge(sums: pointer[Layout], out: p_double, base: p_double, lane: p_double)
 
 
 @cython.cfunc
-def _settled(lane: p_double, load: pointer[Load]) -> pointer[pointer[Segment]]:
-    home = sketch.at(lane + load.at)
+def _settled(word: p_double) -> pointer[pointer[Segment]]:
+    home = sketch.at(word)
     if not sketch.settle(home):
         raise MemoryError
     return home
@@ -254,7 +260,7 @@ def _settled(lane: p_double, load: pointer[Load]) -> pointer[pointer[Segment]]:
 @cython.cfunc
 def _find(found: pointer[Quantile], lane: p_double, load: pointer[Load], scratch: Scratch) -> void:
     """A quantile moves in steps, so its slope is taken across a fifth of the rows."""
-    bins, q = _settled(lane, load)[0], scratch.formulas[load.quantile]
+    bins, q = _settled(lane + load.at)[0], scratch.formulas[load.quantile]
     scan = cython.declare(Scan)
     scan.bins = cython.NULL
     low, high = max(q - 0.1, q / 2), min(q + 0.1, (q + 1) / 2)
@@ -275,7 +281,7 @@ def _nudged_quantile(whole: pointer[Quantile], lane: p_double, load: pointer[Loa
 @cython.cfunc
 def _share_below(lane: p_double, load: pointer[Load], code: cython.int) -> double:
     """The bin with this code counts half."""
-    bins, total = _settled(lane, load)[0], cython.cast(double, 0.0)
+    bins, total = _settled(lane + load.at)[0], cython.cast(double, 0.0)
     for i in range(bins.size if bins else 0):
         if bins.codes[i] <= code:
             total += bins.weights[2 * i] * (0.5 if bins.codes[i] == code else 1.0)

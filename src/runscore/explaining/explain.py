@@ -41,7 +41,7 @@ def explain(
 ) -> Explanation:
     """Why a metric changed: when, where, and how much of it is only a move of traffic.
 
-    Give two states with the same settings; or one with a `Timeline`, which is cut where the change
+    Give two states with the same keys; or one with a `Timeline`, which is cut where the change
     began unless `since` says; or one with several models, to learn where `model` and `against`
     differ. With a timeline, `model` or `since` alone asks instead how one model has changed.
 
@@ -72,7 +72,7 @@ def explain(
     for name in reading:
         raise TypeError(f"explain takes no {name}= with states: that is for sources of rows")
     states = [_searchable(state, names_in(features)) for state in given]
-    return _of_states(states, Measure(before, metric), since, model, against)
+    return _of_states(states, Measure(states, metric), since, model, against)
 
 
 def _is_timeline(state: Any) -> bool:
@@ -98,14 +98,15 @@ def _of_states(
     states: list[Accumulator], measure: Measure, since: Any, model: str | None, against: str | None
 ) -> Explanation:
     first, *others = states
+    racing = max(reversed(states), key=lambda state: state.blueprint.schema.compares)
     is_over_time = bool(others) or (_is_timeline(first) and not (model is since is None))
-    model, against = choose_models(measure, states[-1], model, against, is_over_time)
+    model, against = choose_models(measure, racing, model, against, is_over_time)
     case: Periods
     if against is not None:
-        frozen = first.copy()  # it is read twice
+        frozen = _frozen(first)
         case = Models(measure, [Part(frozen, _place(first, each)) for each in (against, model)])
     elif others:
-        _require_alike(first, others[0])
+        states = [first, _keyed_like(first, others[0])]
         case = Periods(measure, [Part(state, _place(state, model)) for state in states])
     elif _is_timeline(first):
         edge = None if since is None else bucket_edge(first, since, "since")
@@ -119,11 +120,23 @@ def _of_states(
     return _worded(why, measure, model, against)
 
 
-def _require_alike(before: Accumulator, after: Accumulator) -> None:
-    if difference := before.blueprint.spec.difference(after.blueprint.spec):
+def _keyed_like(before: Accumulator, after: Accumulator) -> Accumulator:
+    """The later state, with the parts of its keys in the order of the earlier's."""
+    old, new = (state.blueprint.schema for state in (before, after))
+    names, others = old.key_names or new.key_names or (), new.key_names or old.key_names or ()
+    if old.grouped != new.grouped or {*names} != {*others}:
         raise ValueError(
-            f"cannot compare {before.blueprint.spec} with {after.blueprint.spec}: {difference}"
+            f"cannot compare {before.blueprint.spec} with {after.blueprint.spec}: their keys "
+            "differ. Name those that both have with features= (--by)"
         )
+    return after if names == others else _searchable(after, names)
+
+
+def _frozen(state: Any) -> Any:
+    """A copy, which can be read twice. Its buckets are pooled, as they are for its own bounds."""
+    if not _is_timeline(state):
+        return state.copy()
+    return state.pooled() if isinstance(state, GroupBy) else state.total()
 
 
 def _of_rows(
@@ -142,7 +155,7 @@ def _of_rows(
         raise TypeError("name the columns to search with features= (--feature) or key= (--by)")
     reader = Reader(_template(metric, roles), [*names, *blocks])
     batches = [reader.read(Sources(source, **others), roles, notation) for source in given]
-    measure = Measure(reader.total)
+    measure = Measure([reader.total])
     model, against = choose_models(measure, reader.total, model, against, len(given) > 1)
     if against is None and len(given) < 2:
         raise TypeError("explain needs a second source of rows, or several models in y_pred")
@@ -169,7 +182,11 @@ def _template(metric: Any, roles: dict[str, Any]) -> Accumulator:
 
 
 def _place(state: Accumulator, model: str | None) -> int:
-    return 0 if model is None else state.blueprint.schema.models.index(model)
+    """A state with one model stands for any."""
+    models = state.blueprint.schema.models
+    if models and model not in models:
+        raise ValueError(f"{model!r:.80} is not among the models of {state.blueprint.spec}")
+    return models.index(model) if models else 0
 
 
 def _worded(

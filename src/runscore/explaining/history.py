@@ -18,37 +18,42 @@ from runscore.sources.keys import spelled_alike
 from runscore.stores.decay import Fading
 
 Places = NDArray[Any]
+ENOUGH_BUCKETS = 10  # with fewer, blocks tell the noise better
+_FEWEST_PEERS = 4
 
 
 class Part(NamedTuple):
-    """One model of one state."""
+    """One model of one state, with a cell for each bucket of each group or for each block."""
 
     state: Accumulator
     model: int
+    by_block: bool = False
 
 
 class History:
-    """The cells of one or two parts: one for each bucket of each group, or for each block."""
+    """The cells of one or two parts."""
 
-    def __init__(self, measure: Measure, parts: Sequence[Part], by_block: bool = False) -> None:
-        self.cells = measure.no_cells()
-        keys, slots, places = list[Any](), [], []
-        for state, model in parts:
-            own, placed = self.cells.take(state_of(state), measure.first_lane(model), by_block)
+    def __init__(self, measure: Measure, parts: Sequence[Part]) -> None:
+        self.cells, self.parts = measure.no_cells(), parts
+        keys, slots, places, ages = list[Any](), [], [], []
+        for state, model, by_block in parts:
+            own, placed = self.cells.take(measure.tap(state, model), by_block)
+            is_fading = isinstance(state_of(state).store, Fading)  # then a time is a group's scale
+            ages.append((placed["time"].max(initial=-(2**62)) - placed["time"]) * is_fading)
             slots.append(placed["group"] + len(keys))
-            places.append(placed)
+            places.append(np.zeros_like(placed) if is_fading else placed)
             keys += own or [None]
         groups = column_of("", spelled_alike(keys) if parts[1:] else keys)
         self.keys, self.groups = list(groups.levels), groups.codes.astype(np.intp)[np.hstack(slots)]
         self.places: Places = np.concatenate(places) if places[1:] else places[0]
         self.is_second = np.arange(self.cells.size) >= len(places[0])
-        if isinstance(state_of(parts[0].state).store, Fading):  # each group has a scale of its own
-            ages = np.hstack([each["time"].max() - each["time"] for each in places])
-            weights = np.ldexp(self.cells.weights(), -ages.clip(max=4000))
+        self.times, self.buckets = np.unique(self.places["time"], return_inverse=True)
+        if (halvings := np.hstack(ages)).any():
+            weights = np.ldexp(self.cells.weights(), -halvings.clip(max=4000))
             self.cells = self.cells.pooled(np.arange(self.cells.size), self.cells.size, weights)
-            self.places = np.zeros_like(self.places)
         weights = self.cells.weights()
-        self.weights = weights / (weights.max(initial=0) or 1)
+        weights /= weights.max(initial=0) or 1
+        self.weights = weights / (weights.sum() or 1)
         self.scores, self.rounding = measure.scores(self.cells)
 
     def by_group(self, values: Floats, where: Mask | None = None) -> Floats:
@@ -58,16 +63,44 @@ class History:
     def means(self, values: Floats, where: Mask | None = None) -> Floats:
         """For each group; 0 if it has no such cells."""
         weights = self.by_group(self.weights, where)
-        return self.by_group(self.weights * values, where) / np.where(weights > 0, weights, 1)
+        return _ratio(self.by_group(self.weights * values, where), weights)
 
     @cached_property
-    def departures(self) -> Floats:
-        """Each cell's sum of scores, less its group's usual. No move of traffic changes them."""
-        return np.asarray(self.weights * (self.scores - self.means(self.scores)[self.groups]))
+    def columns(self) -> dict[str, Floats]:
+        """Each cell's part in a `Series`.
 
-    def block_numbers(self, chosen: Mask) -> NDArray[np.intp]:
-        """Number some cells' blocks in order, with each as wide as the widest among them."""
-        own = self.places[chosen]
+        Scores are taken from their group's usual, so that no move of traffic changes a sum.
+        """
+        sums = self.weights * (self.scores - self.means(self.scores)[self.groups])
+        columns = {"sums": sums, "weights": self.weights}
+        if len(self.keys) >= _FEWEST_PEERS and len(self.times) >= ENOUGH_BUCKETS:
+            columns["own_sums"] = sums - self._shared(sums)
+        return columns
+
+    def _shared(self, sums: Floats) -> Floats:
+        """The part of each cell's sum that goes with what all the groups did in its bucket."""
+        groups, weights = self.groups, self.weights
+        slices = self.buckets + len(self.times) * self.is_second
+        sizes = _ratio(self.by_group(np.abs(sums)), self.by_group(weights))
+        common = _ratio(
+            sums_by(slices, _ratio(sums, sizes[groups]), 0), sums_by(slices, weights, 0)
+        )
+        common = common[slices] - self.means(common[slices])[groups]
+        slopes = _ratio(self.by_group(sums * common), self.by_group(weights * common * common))
+        return np.asarray(weights * common * slopes[groups])
+
+    def slices(self, side: Mask, way: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Of some cells of one part: those of one way, and the number of each one's slice."""
+        cells = np.flatnonzero(side)
+        if not (len(cells) and self.parts[int(self.is_second[cells[0]])].by_block):
+            return cells, self.buckets[cells]
+        ways = self.places["way"][cells]
+        cells = cells[ways == min(way, ways.max())]
+        return cells, self._block_numbers(self.places[cells])
+
+    @staticmethod
+    def _block_numbers(own: Places) -> NDArray[np.intp]:
+        """In order, with each block as wide as the widest among them."""
         shift = int(own["shift"].max(initial=0))
         moments = own["moment"] >> max(shift - 64, 0)
         positions = own["position"] >> shift if shift < 64 else 0 * moments
@@ -76,6 +109,10 @@ class History:
         numbers = np.zeros(len(own), np.intp)
         numbers[order[1:]] = is_new.cumsum()
         return noise.runs(numbers)
+
+
+def _ratio(sums: Floats, weights: Floats) -> Floats:
+    return sums / np.where(weights > 1e-300, weights, np.inf)
 
 
 def key_columns(keys: list[Any], names: Sequence[str] | None) -> list[Column]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,9 +11,13 @@ from numpy.typing import NDArray
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.engine import state_of
-from runscore.explaining.cells import NUDGE, Cells, kernel_for
+from runscore.core.settings import Spec
+from runscore.core.view import View
+from runscore.explaining.cells import NUDGE, Cells, Tap
+from runscore.expressions.plan import Plan, Statistic
 from runscore.inference.views import IntervalView
-from runscore.kernels.lowering import Lowering
+from runscore.kernels.kernel import Kernel
+from runscore.kernels.lowering import LANE_HEADER, Lowering
 from runscore.metrics.metric import Metric, default_key
 
 Floats = NDArray[np.float64]
@@ -27,18 +32,26 @@ class Scores(NamedTuple):
 
 
 class Measure:
-    """`choice` is a column such as "mae" or "mae.0", or a metric. Else the first that can win."""
+    """`choice` is a column such as "mae" or "mae.0", or a metric, that all the states have.
 
-    def __init__(self, like: Accumulator, choice: str | Metric | None = None) -> None:
-        blueprint = like.blueprint
-        view, schema = blueprint.view, blueprint.schema
-        self.risk = 1 - view.level if isinstance(view, IntervalView) else 0.05
-        view = view.inner if isinstance(view, IntervalView) else view
-        self._outputs = max(1, state_of(like).store.scratch.kernel.outputs)
+    Without one it is the first that has a direction.
+    """
+
+    def __init__(self, states: Sequence[Accumulator], choice: str | Metric | None = None) -> None:
+        first, *others = states
+        view, schema = _plain_view(first), first.blueprint.schema
+        for other in (each for each in others if _outputs_of(each) != _outputs_of(first)):
+            raise ValueError(
+                f"cannot compare {first.blueprint.spec} with {other.blueprint.spec}: "
+                "their outputs differ"
+            )
+        self.risk = 1 - getattr(first.blueprint.view, "level", 0.95)
+        self._outputs = _outputs_of(first).number
         has_columns = schema.per_output and not view.is_averaged
         columns = {
             schema.titled(f"{name}.{output}") if has_columns else name: (name, output)
-            for name in sorted(view.members, key=lambda name: view.members[name].better is None)
+            for name, member in sorted(view.members.items(), key=lambda it: it[1].better is None)
+            if all(_view_of(other, member.spec) for other in others)
             for output in range(self._outputs if has_columns else 1)
         }
         self.name = _column_for(choice, columns, view.members)
@@ -52,13 +65,20 @@ class Measure:
         self._view = replace(view, members={key: member})
         lanes = self._outputs if view.is_averaged else 1
         self._shares = np.array(schema.output_weights or [1.0] * lanes)
-        self._kernel = kernel_for(Lowering(blueprint.plan, self._view.formulas), lanes)
+        self._kernel = Kernel(_lowered(self._view), 1, lanes, False)
 
     def no_cells(self) -> Cells:
         return Cells(self._kernel)
 
-    def first_lane(self, model: int) -> int:
-        return model * self._outputs + self._output
+    def tap(self, state: Accumulator, model: int = 0) -> Tap:
+        """A state may keep the metric among any others, and under any wrappers."""
+        view, held = _view_of(state, self.member.spec), state_of(state)
+        assert view is not None
+        theirs = held.store.scratch.kernel.lowering.offsets
+        places = {_identity(statistic): at for statistic, at in theirs.items()}
+        own = _lowered(view).offsets
+        words = [places[_identity(each)] + i for each in own for i in range(each.width)]
+        return Tap(held, model * self._outputs + self._output, [*range(LANE_HEADER), *words])
 
     def values(self, cells: Cells) -> Floats:
         return self._combined(cells.read())
@@ -88,11 +108,52 @@ class Measure:
         return self._view.combine(formulas)[:, 0, 0]
 
 
+class _Outputs(NamedTuple):
+    number: int
+    names: tuple[str, ...]
+    weights: tuple[float, ...]
+    average: str | None
+
+
+def _outputs_of(state: Accumulator) -> _Outputs:
+    schema, count = state.blueprint.schema, max(1, state_of(state).store.scratch.kernel.outputs)
+    average = getattr(_plain_view(state), "average", None)
+    return _Outputs(count, schema.output_names, schema.output_weights, average)
+
+
+def _plain_view(state: Accumulator) -> View:
+    view = state.blueprint.view
+    return view.inner if isinstance(view, IntervalView) else view
+
+
+def _view_of(state: Accumulator, metric: Spec) -> View | None:
+    """Of one metric alone, if the state has it."""
+    view = _plain_view(state)
+    own = (replace(view, members={k: m}) for k, m in view.members.items() if _same(m.spec, metric))
+    return next(own, None)
+
+
+def _same(first: Spec, second: Spec) -> bool:
+    return first.having(on_invalid="raise") == second.having(on_invalid="raise")
+
+
+def _lowered(view: View) -> Lowering:
+    return Lowering(Plan(view.kept, ()), view.formulas)
+
+
+def _identity(statistic: Statistic) -> object:
+    """What it sums up, whatever its label. The terms of a co-moment have no order."""
+    settings = (value for name, value in vars(statistic).items() if name != "label")
+    return type(statistic), frozenset(getattr(each, "identity", each) for each in settings)
+
+
 def _column_for(choice: Any, columns: dict[str, tuple[str, int]], members: Any) -> str:
     for column, (key, _) in columns.items():
         if isinstance(choice, Metric):
-            if members[key].spec == choice.blueprint.spec.having(on_invalid="raise"):
+            if _same(members[key].spec, choice.blueprint.spec):
                 return column
         elif choice in (None, column, key):
             return column
+    if not columns:
+        raise ValueError("cannot compare the two states: they have no metric in common")
     raise ValueError(f"metric must be one of {', '.join(columns):.200}, not {choice!r:.80}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from runscore.core.accumulator import Accumulator
-from runscore.core.engine import state_of
 from runscore.explaining.measure import Measure
 
 
@@ -33,6 +32,6 @@ def _best_first(measure: Measure, state: Accumulator) -> list[str]:
     models, values = state.blueprint.schema.models, []
     for number in range(len(models)):
         cells = measure.no_cells()
-        cells.take(state_of(state), measure.first_lane(number))
+        cells.take(measure.tap(state, number))
         values.append(measure.values(cells.pooled(0, 1))[0])
     return [models[i] for i in np.argsort(measure.member.badness(np.array(values)), kind="stable")]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from runscore.explaining.segments import Floats, Mask, sums_by
 
 FEWEST_SLICES, MOST_RUNS = 5, 32
-_MOST_CORRELATION = 0.9
+_FEWEST_FOR_SLOPE, _MOST_CORRELATION, _SMALL = 10, 0.9, 0.3
 
 
 class Evidence(NamedTuple):
@@ -57,26 +57,48 @@ class Series(NamedTuple):
     weights: Floats
     squared_weights: Floats | None = None
     """If the rows' own weights are known. Else a sum's variance is taken to go as its weight."""
+    own_sums: Floats | None = None
+    """Without what the other groups share, such as a weekly rhythm, which hides a small step.
+
+    With these, the weights are shares of the whole.
+    """
 
     @classmethod
-    def of(cls, slices: NDArray[np.intp], *columns: Floats, length: int = 0) -> Series:
+    def of(cls, slices: NDArray[np.intp], **columns: Floats) -> Series:
         """One series, from the number of each cell's slice, and its part in each array."""
-        return cls(*(sums_by(slices, column, length)[None] for column in columns))
+        return cls(**{name: sums_by(slices, column, 1)[None] for name, column in columns.items()})
 
     def best_steps(self) -> NDArray[np.intp]:
         """For each series, the first slice after the step that fits it best, by least squares."""
-        sums, weights = self.sums.cumsum(axis=1), self.weights.cumsum(axis=1)
-        early, late = weights[:, :-1], self.weights[:, ::-1].cumsum(axis=1)[:, -2::-1]
+        weights = self.weights
+        early, late = weights.cumsum(axis=1), weights[:, ::-1].cumsum(axis=1)[:, ::-1]
+        early, late, whole, fits = early[:, :-1], late[:, 1:], late[:, :1], np.zeros(1)
         with np.errstate(all="ignore"):
-            gaps = sums[:, :-1] - sums[:, -1:] * (early / weights[:, -1:])
-            fits = gaps * gaps / (early * late)
-        is_step = (early > 0) & (self.weights[:, 1:] > 0)
-        return np.asarray(np.where(is_step, fits, -1.0).argmax(axis=1) + 1)
+            for sums in [self.sums, *self._own()]:
+                centred = sums - weights * (sums.sum(axis=1, keepdims=True) / whole)
+                spread = _dot(centred, centred / np.where(weights > 0, weights, np.inf))
+                fits = np.fmax(fits, centred.cumsum(axis=1)[:, :-1] ** 2 / spread[:, None])
+            is_step = (early > 0) & (weights[:, 1:] > 0)
+            return np.asarray(np.where(is_step, fits / (early * late), -1.0).argmax(axis=1) + 1)
 
     def step(self, starts: Any, rounding: float, is_chain: bool = True) -> Evidence:
         """The mean of each series' slices from a start on, against that of those before."""
         is_late = np.arange(self.sums.shape[1]) >= np.reshape(starts, (-1, 1))
-        return self._contrast([is_late, ~is_late], rounding, is_chain)
+        plain = self._contrast([is_late, ~is_late], rounding, is_chain)
+        if not (own_sums := self._own()):
+            return plain
+        own = Series(own_sums[0], self.weights).step(starts, rounding, is_chain)
+        # A group that stood still while the others moved has not changed.
+        is_better = (own.strength() > plain.strength()) & (plain.ratio * np.sign(own.ratio) > 2)
+        ratio, freedom = (
+            np.where(is_better, *pair) for pair in zip(own[:2], plain[:2], strict=True)
+        )
+        return Evidence(ratio, freedom, plain.is_enough)
+
+    def _own(self) -> list[Floats]:
+        """Its own sums, if it has any. A large segment is itself much of what all share."""
+        is_small = self.weights.sum(axis=1, keepdims=True) <= _SMALL
+        return [] if self.own_sums is None or not is_small.any() else [self.own_sums * is_small]
 
     def level(self, rounding: float, is_chain: bool = True) -> Evidence:
         """The mean of each series, against zero."""
@@ -102,13 +124,22 @@ class Series(NamedTuple):
             totals = by_side(weights)
             means, own_totals = by_side(sums) / totals, own(totals)
             residuals, shares = sums - weights * own(means), weights / own_totals
+            fitted = np.full(len(sums), len(sides))
+            if is_chain and sides[1:]:  # a change that came gradually is no noise
+                places = is_used.cumsum(axis=1, dtype=float)
+                places -= own(by_side(shares * places))
+                is_long = by_side(is_used.astype(float)) >= _FEWEST_FOR_SLOPE
+                slopes = by_side(residuals * places) / by_side(weights * places * places)
+                is_along = is_long & (slopes * (means[0] - means[1]) > 0)
+                residuals -= weights * places * own(np.where(is_along, slopes, 0))
+                fitted += is_long.sum(axis=0)
             parts = residuals / own_totals
             apart = _dot(parts, parts / np.where(shares < 1 - 1e-9, 1 - shares, np.inf))
             scaled = residuals / np.sqrt(np.where(is_used, spreads, np.inf))
-            squares, freedom = _dot(scaled, scaled), slices - len(sides)
+            squares, freedom = _dot(scaled, scaled), slices - fitted
             together = squares / freedom * (by_side(spreads) / totals**2).sum(axis=0)
             correlation = _dot(scaled[:, 1:], scaled[:, :-1]) / squares
-            factor = _inflation(correlation, slices) if is_chain else 1.0
+            factor = _inflation(correlation, slices, fitted) if is_chain else 1.0
             error = np.sqrt(np.maximum(apart, together) * factor) + rounding
             ratio = (means[0] - means[1:].sum(axis=0)) / error
             # A side of a few slices may be a few outliers, so the tails are taken to be long.
@@ -127,9 +158,12 @@ def runs(numbers: NDArray[np.intp]) -> NDArray[np.intp]:
     return numbers if count <= MOST_RUNS else numbers * MOST_RUNS // count
 
 
-def _inflation(correlation: Floats, slices: NDArray[np.intp]) -> Floats:
-    """The factor on the variance of slices whose neighbours have this sample correlation."""
-    unbiased = np.nan_to_num(correlation + (2 + 4 * correlation) / slices)
+def _inflation(correlation: Floats, slices: NDArray[np.intp], fitted: NDArray[np.intp]) -> Floats:
+    """The factor on the variance of slices whose neighbours have this sample correlation.
+
+    Each parameter that was fitted to them has lowered it.
+    """
+    unbiased = np.nan_to_num(correlation + (fitted + 1) * (1 + 1.5 * correlation) / slices)
     kept = unbiased.clip(0, _MOST_CORRELATION)
     factor: Floats = (1 + kept) / (1 - kept)
     return factor

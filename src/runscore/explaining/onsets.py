@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,19 @@ from runscore.explaining.history import Part
 from runscore.explaining.measure import Measure
 from runscore.explaining.results import Explanation
 from runscore.explaining.search import Verdict
-from runscore.explaining.segments import Mask, sums_by
+from runscore.explaining.segments import Floats, Mask, Numbers
 from runscore.explaining.states import Periods
 
+Columns = dict[str, Floats]
 _MOST_AT_ONCE = 1 << 15  # slices of all the series that are scanned together, to stay in cache
+
+
+class Step(NamedTuple):
+    strength: float
+    bucket: int
+    """The number of the first one after it."""
+    is_judged: bool
+    """Whether its series had enough buckets to tell the noise."""
 
 
 class Onset(Periods):
@@ -24,25 +34,28 @@ class Onset(Periods):
 
     def __init__(self, measure: Measure, part: Part, since: int | None) -> None:
         super().__init__(measure, [part], since)
-        length = len(self.times)
+        history, length = self.history, len(self.history.times)
         if length < 2:
             raise ValueError("there is nothing to explain: the timeline has only one bucket")
-        self._is_given = self._is_dated = since is not None
-        self._is_scanned = False
-        if since is not None:
-            return
-        # Cuts at neighbouring dates share nearly all their rows, so each is less than a new test.
-        self.least = noise.least_strength(measure.risk, (len(self.segments) + 1) * length / 2)
-        self._is_scanned = length >= noise.FEWEST_SLICES and not self.uses_blocks
-        strength, start = self._strongest(self._series()) if measure.is_smooth else (0, length // 2)
-        if self._is_scanned and strength <= self.least and measure.is_smooth:
-            # The total as it stands also dates a move of traffic.
-            weights, scores = self.history.weights, self.history.scores
-            total = noise.Series.of(self.buckets, weights * scores, weights)
-            strength, start = self._strongest([total])
-        self._is_dated = self._is_scanned and strength > self.least
+        self._is_dated, self._is_scanned = since is not None, False
+        if since is None:
+            # Cuts at neighbouring dates share nearly all their rows, so each is less than a test.
+            self.least = noise.least_strength(measure.risk, (len(self.segments) + 1) * length / 2)
+            self.split = int(history.times[self._find() if measure.is_smooth else length // 2])
+
+    def _find(self) -> int:
+        history, length = self.history, len(self.history.times)
+        self._is_scanned = length >= noise.FEWEST_SLICES and self.sliced is history
+        owners = (grid.cells()[history.groups] for grid in self.segments.grids)
+        step = max(self._strongest(each, history.columns) for each in owners)
+        if not self._is_scanned:  # too few buckets to judge by, though they still point to a date
+            return step.bucket
+        if step.strength <= self.least:  # the total as it stands also dates a move of traffic
+            total = {"sums": history.weights * history.scores, "weights": history.weights}
+            step = self._strongest(0 * history.groups, total)
+        self._is_dated = step.strength > self.least
         # A cut at the best of many dates would make chance look large.
-        self.split = int(self.times[start if self._is_dated == self._is_scanned else length // 2])
+        return step.bucket if self._is_dated else length // 2
 
     def explanation(self) -> Explanation:
         why, split = super().explanation(), self._date(self.split)
@@ -51,43 +64,52 @@ class Onset(Periods):
 
     def judge(self, groups: Mask) -> Verdict:
         """Each segment may have a date of its own."""
-        if not (self._is_scanned and self.measure.is_smooth):
+        if not self._is_scanned:
             return super().judge(groups)
-        history, own = self.history, np.flatnonzero(groups[self.history.groups])
-        cells = self.buckets[own], history.departures[own], history.weights[own]
-        series = noise.Series.of(*cells, length=len(self.times))
-        starts = series.best_steps()
-        significant = noise.verdict([series.step(starts, history.rounding)], self.least)
-        return significant, self._date(self.times[starts[0]]) if significant else None
+        history = self.history
+        cells = np.flatnonzero(groups[history.groups])
+        step = self._strongest(0 * cells, history.columns, cells)
+        if step.strength > self.least:
+            return True, self._date(history.times[step.bucket])
+        return False if step.is_judged else None, None
 
     def _date(self, label: int | None) -> datetime:
         assert self.blueprint.bucket_start is not None
         assert label is not None
         return self.blueprint.bucket_start(int(label))
 
-    def _strongest(self, each: Iterable[noise.Series]) -> tuple[float, int]:
-        """The greatest strength of any step, and the number of the first bucket after it."""
-        found = []
-        for series in each:
+    def _strongest(self, owners: Numbers, columns: Columns, cells: Any = slice(None)) -> Step:
+        """Of the series of each owner of these cells."""
+        history, found = self.history, [Step(0.0, len(self.history.times) // 2, False)]
+        columns = {name: column[cells] for name, column in columns.items()}
+        for buckets, series in _packed(owners, history.buckets[cells], columns):
             starts = series.best_steps()
-            evidence = series.step(starts, self.history.rounding)
+            evidence = series.step(starts, history.rounding)
             strengths = evidence.strength() * (evidence.is_enough | (not self._is_scanned))
-            found.append((float(strengths.max()), int(starts[strengths.argmax()])))
-        return max(found)
+            best, is_judged = strengths.argmax(), bool(evidence.is_enough.any())
+            found.append(Step(float(strengths[best]), int(buckets[best, starts[best]]), is_judged))
+        return max(found, key=lambda step: (step.strength, step.is_judged))
 
-    def _series(self) -> Iterator[noise.Series]:
-        """Those of all the segments, some at a time."""
-        history, length = self.history, len(self.times)
-        at_once = max(1, _MOST_AT_ONCE // length)
-        for grid in self.segments.grids:
-            owners = np.unique(grid.cells(), return_inverse=True)[1][history.groups]
-            order = np.argsort(owners, kind="stable")
-            owners, count = owners[order], int(owners.max()) + 1
-            for first in range(0, count, at_once):
-                rows = slice(*np.searchsorted(owners, [first, first + at_once]))
-                cells, size = order[rows], min(at_once, count - first) * length
-                places = (owners[rows] - first) * length + self.buckets[cells]
-                yield noise.Series(
-                    sums_by(places, history.departures[cells], size).reshape(-1, length),
-                    sums_by(places, history.weights[cells], size).reshape(-1, length),
-                )
+
+def _packed(
+    owners: Numbers, buckets: Numbers, columns: Columns
+) -> Iterator[tuple[Numbers, noise.Series]]:
+    """The owners' series, some at a time, and their slices' buckets. Empty ones take no room."""
+    length = buckets.max(initial=0) + 1
+    places = owners * length + buckets
+    order = np.argsort(places, kind="stable")
+    firsts = np.flatnonzero(np.diff(places[order], prepend=-1))
+    columns = {name: np.add.reduceat(each[order], firsts) for name, each in columns.items()}
+    owners, buckets = owners[order[firsts]], buckets[order[firsts]]
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    sizes = np.diff(starts, append=len(owners))
+    waiting = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > 1)]
+    while len(waiting):
+        steps = np.arange(sizes[waiting[0]])
+        own, waiting = np.split(waiting, [max(1, _MOST_AT_ONCE // len(steps))])
+        is_used = steps < sizes[own, None]
+        slices = (starts[own, None] + steps) * is_used
+        yield (
+            buckets[slices],
+            noise.Series(**{name: c[slices] * is_used for name, c in columns.items()}),
+        )

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.core.engine import state_of
 from runscore.explaining import noise
 from runscore.explaining.accounts import Books
 from runscore.explaining.balancing import balanced, residuals
@@ -29,7 +28,7 @@ class Sides:
         for batches, model in sides:
             self.start = self.cells.size
             for batch in batches:
-                self.cells.take_rows(state_of(batch.window(model)), measure.first_lane(0))
+                self.cells.take_rows(measure.tap(batch.window(model)))
         self.weights, self.is_after = self.cells.weights(), np.arange(self.cells.size) >= self.start
         self.sizes = np.array([self.start, self.cells.size - self.start])
         """The rows of each side."""
@@ -87,7 +86,7 @@ class Sides:
     def _search(self, segments: Segments, shares: Floats, gaps: Floats, scales: Floats) -> Search:
         gaps = np.where(np.abs(gaps) > self.rounding, gaps, 0)
         changes = shares * gaps / np.maximum(scales, scales.mean() / 100)
-        return Search(segments, changes, changes**2, shares)
+        return Search(segments, shares * gaps, changes, changes**2, shares)
 
     def _explained(
         self,
@@ -113,7 +112,9 @@ class Sides:
 
 
 def _series(slices: NDArray[np.intp], scores: Floats, weights: Floats) -> noise.Series:
-    return noise.Series.of(slices, weights * scores, weights, weights * weights)
+    return noise.Series.of(
+        slices, sums=weights * scores, weights=weights, squared_weights=weights**2
+    )
 
 
 def _slices(rows: NDArray[np.intp], names: Column | None) -> NDArray[np.intp]:

@@ -17,10 +17,12 @@ from runscore.explaining.ranges import sharpened
 from runscore.explaining.results import Where
 from runscore.explaining.segments import Floats, Mask, Segments
 
-MOST_SEGMENTS, MOST_DOUBTED, _MOST_ROUNDS = 10, 3, 30
+MOST_SEGMENTS, MOST_DOUBTED, _MOST_TRIED = 10, 3, 20
 _TERM_COST = 4.0  # the squared standard errors by which a further term must fit better
 _UNEVEN = 2.0  # parts that moved within this factor of each other are taken to have one cause
-_LARGE_PART = 0.2
+_LARGE_PART = 0.2  # of a segment's weight
+_LEAST_EXCEPTION = 0.005  # of a segment's change
+_WILD = 20  # times the usual effect of an item
 _ROUNDING = 1e-9
 
 
@@ -41,11 +43,18 @@ class Search:
     """Each item has a part in the change, a rough variance of that, and a weight. All add up.
 
     Changes are in units of each item's own noise. Errors that grow by one factor then move evenly,
-    however much the items differ in difficulty.
+    however much the items differ in difficulty. `effects` are the changes as the total has them.
     """
 
-    def __init__(self, segments: Segments, changes: Floats, variances: Floats, weights: Floats):
-        self._segments, self._left = segments, weights > 0
+    def __init__(
+        self,
+        segments: Segments,
+        effects: Floats,
+        changes: Floats,
+        variances: Floats,
+        weights: Floats,
+    ) -> None:
+        self._segments, self._effects, self._left = segments, effects, weights > 0
         self._values = np.stack([changes, variances, weights], axis=1)
         self._sums = segments.sums(self._values)
         self._full_weights, self._noise = self._sums[2].copy(), segments.reach
@@ -53,8 +62,10 @@ class Search:
     def findings(self, judge: Judge, can_tell: bool) -> list[Finding]:
         """Where the judge `can_tell`: those beyond noise, and then a few others."""
         kept, doubted = list[Finding](), list[Finding]()
-        for _ in range(_MOST_ROUNDS):
-            number = self._best(judge) if len(kept) < MOST_SEGMENTS else None
+        while len(kept) < MOST_SEGMENTS and len(doubted) < _MOST_TRIED:
+            # Exceptions must leave room for their rule.
+            is_early = len(kept) < MOST_SEGMENTS - 2 and len(doubted) < _MOST_TRIED // 2
+            number = self._best(judge, is_early)
             is_faint = number is not None and abs(self._ratios[number]) < self._noise - 1
             if number is None or (is_faint and len(doubted) >= MOST_DOUBTED):
                 break
@@ -66,9 +77,22 @@ class Search:
             (doubted if is_doubted else kept).append(Finding(where, held, significant, since))
             self._sums -= self._segments.sums(self._values, np.flatnonzero(held & self._left))
             self._left = self._left & ~held
-        return kept + doubted[:MOST_DOUBTED]
+        return kept + [*self._outlier(kept, can_tell), *doubted][:MOST_DOUBTED]
 
-    def _best(self, judge: Judge) -> int | None:
+    def _outlier(self, kept: list[Finding], can_tell: bool) -> list[Finding]:
+        """One wild row can move the total, and is then too noisy to be found as a change."""
+        sizes = np.abs(self._effects)
+        item = int(sizes.argmax())
+        is_large = sizes[item] > abs(self._effects.sum()) / 4
+        is_wild = is_large and sizes[item] > _WILD * np.median(sizes)
+        if not is_wild or any(finding.held[item] for finding in kept):
+            return []
+        (around,) = np.nonzero(self._segments.sums(self._values, np.array([item]))[2])
+        number = int(around[self._full_weights[around].argmin()])
+        where, held = self._segments.where(number), self._segments.holds(number)
+        return [Finding(where, held, False if can_tell else None)]
+
+    def _best(self, judge: Judge, takes_exceptions: bool) -> int | None:
         changes, variances, weights = self._sums
         is_open = (weights > _ROUNDING * self._full_weights) & (variances > 0)
         with np.errstate(all="ignore"):
@@ -77,18 +101,18 @@ class Search:
         self._fits = np.where(
             is_open, self._ratios**2 - _TERM_COST * self._segments.lengths, -np.inf
         )
-        number = self._settled()
+        number = self._settled(takes_exceptions)
         if number == 0 and judge(self._left)[0] is False:
             self._fits[0] = -np.inf
-            number = self._settled()
+            number = self._settled(takes_exceptions)
         return number if number is None else self._narrowest_name(number)
 
-    def _settled(self) -> int | None:
+    def _settled(self, takes_exceptions: bool) -> int | None:
         """The best fit, or its exceptions first; widened while the rest moved too."""
         number: int | None = self._fittest(np.True_)
         if number is None:
             return None
-        while (smaller := self._exception(number, np.True_)) is not None:
+        while takes_exceptions and (smaller := self._exception(number, np.True_)) is not None:
             number = smaller
         while (wider := self._even_whole(number)) is not None:
             number = wider
@@ -109,6 +133,7 @@ class Search:
         expected = abs(ratio) * np.sqrt(np.maximum(weights, 0) / weights[number])
         ratios = self._ratios * math.copysign(1, ratio)
         parts = self._segments.within(number) & is_smaller
+        among = among & (np.abs(self._sums[0]) >= _LEAST_EXCEPTION * abs(self._sums[0, number]))
         is_far_ahead = among & is_smaller & (ratios > _UNEVEN * expected + self._noise)
         is_opposed = among & (ratios < -self._noise)
         # What goes the other way outside is the exception only if the best of it is the smaller.

@@ -20,6 +20,7 @@ from runscore.explaining.tables import cross_table
 
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
+Numbers: TypeAlias = NDArray[np.intp]
 Codes: TypeAlias = NDArray[np.intc]
 MOST_COLUMNS, MOST_SEGMENTS = 24, 5_000_000
 _DENSE = 1 << 12  # a table of so many cells costs little, however empty

@@ -23,17 +23,25 @@ def sentences(why: Explanation, measure: Measure) -> tuple[str, ...]:
 
 def _of_periods(why: Explanation, measure: Measure) -> Iterator[str]:
     subject = measure.title if why.model is None else f"The {measure.title} of {why.model}"
-    when = f" since {_date(why.since)}" if why.since else ""
     if why.split and not why.since:
-        when = f" between the time before {_date(why.split)} and the time since"
-    yield f"{subject} {_went(why.before, why.after)}{when}."
+        before, after = _numbers(why.before, why.after)
+        yield f"{subject} was {before} before {_date(why.split)}, and {after} since."
+    else:
+        when = f" since {_date(why.since)}" if why.since else ""
+        yield f"{subject} {_went(why.before, why.after)}{when}."
     is_mixed = abs(why.mix) > _MINOR * (abs(why.mix) + abs(why.within))
     if is_mixed and (why.traffic or why.new or why.vanished):
         yield (
             f"Traffic moving between segments accounts for {why.mix:+,.3g}, "
             f"and segments themselves for {why.within:+,.3g}."
         )
-    for number, segment in enumerate(_named(why)):
+    largest = max(why.segments, key=lambda segment: abs(segment.effect), default=None)
+    if largest and largest.significant is False and _is_decisive(largest, why):
+        yield (
+            f"Much of that is from {largest.label} ({largest.effect:+,.3g} on the total), "
+            "where a few outliers may be the cause."
+        )
+    for segment in _named(why):
         own = f" since {_date(segment.since)}" if segment.since not in (None, why.since) else ""
         if not (segment.where or segment.without):
             yield "The change is general: no segment stands out."
@@ -42,7 +50,7 @@ def _of_periods(why: Explanation, measure: Measure) -> Iterator[str]:
         effect = (
             f"{segment.effect:+,.3g} on the total, from {_percent(segment.share)} of the traffic"
         )
-        if number or not segment.where:
+        if segment is not largest or not segment.where:
             yield f"For {segment.label} it {moved} ({effect})."
         else:
             yield f"The largest effect is from {segment.label}, where it {moved} ({effect})."
@@ -50,7 +58,7 @@ def _of_periods(why: Explanation, measure: Measure) -> Iterator[str]:
         yield _of_move(why.traffic[0])
     if changed := _groups(len(why.new), "new") + _groups(len(why.vanished), "gone"):
         yield f"{' and '.join(changed)}."
-    yield from _of_noise(why, measure, "change")
+    yield _of_noise(why, measure, "change")
 
 
 def _of_models(why: Explanation, measure: Measure) -> Iterator[str]:
@@ -67,7 +75,12 @@ def _of_models(why: Explanation, measure: Measure) -> Iterator[str]:
             f"For {segment.label}, {why.model} {verb} {why.against}: {after} against {before} "
             f"({segment.effect:+,.3g} on the total, from {_percent(segment.share)} of the traffic)."
         )
-    yield from _of_noise(why, measure, "difference")
+    yield _of_noise(why, measure, "difference")
+
+
+def _is_decisive(segment: Segment, why: Explanation) -> bool:
+    size = min(abs(why.before), abs(why.after))
+    return segment.share < 0.5 and abs(segment.effect) > max(abs(why.within) / 2, size / 2)
 
 
 def _named(why: Explanation) -> list[Segment]:
@@ -77,18 +90,22 @@ def _named(why: Explanation) -> list[Segment]:
     return [each for each in why.segments if abs(each.effect) > _MINOR * largest][:MOST_NAMED]
 
 
-def _of_noise(why: Explanation, measure: Measure, noun: str) -> Iterator[str]:
-    count = sum(bool(segment.significant) for segment in why.segments)
-    if count > MOST_NAMED:
-        yield f"These and {count - MOST_NAMED} more are beyond noise."
-    elif count:
-        yield f"{'These are' if count > 1 else 'That is'} beyond noise."
-    elif why.significant is not None:
-        yield f"No segment's own {noun} is beyond noise."
-    elif not measure.is_smooth:
-        yield f"Noise cannot be told from a real {noun} for {measure.title}."
-    elif why.segments:
-        yield "This may be noise: telling needs intervals, or a timeline with more buckets."
+def _of_noise(why: Explanation, measure: Measure, noun: str) -> str:
+    """It is always the last sentence."""
+    found = [segment for segment in why.segments if segment.significant]
+    if len(found) > MOST_NAMED:
+        return f"The {noun} is beyond noise in these segments and {len(found) - MOST_NAMED} more."
+    if found:
+        place = " in these segments" if found[1:] else " in that segment" if found[0].where else ""
+        return f"The {noun}{place} is beyond noise."
+    if why.significant is not None:
+        lasting = "lasting " if why.split else ""
+        return f"No segment has a {lasting}{noun} of its own that is beyond noise."
+    if not measure.is_smooth:
+        return f"Noise cannot be told from a real {noun} for {measure.title}."
+    if not why.segments:
+        return "No segment stands out."
+    return "This may be noise: telling needs intervals, a longer timeline or more rows."
 
 
 def _of_move(move: Move) -> str:
@@ -120,7 +137,8 @@ def _numbers(*values: float) -> list[str]:
 def _number(value: float, digits: int) -> str:
     if math.isnan(value):
         return "undefined"
-    return f"{value:,.0f}" if 10**digits - 1 <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+    is_whole = 10 ** (digits - 1) <= abs(value) + 0.5 or value.is_integer()
+    return f"{value:,.0f}" if is_whole and abs(value) < 1e15 else f"{value:#,.{digits}g}"
 
 
 def _percent(share: float) -> str:

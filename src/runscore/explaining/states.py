@@ -7,18 +7,16 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from runscore.explaining import noise
 from runscore.explaining.accounts import Books
-from runscore.explaining.history import History, Part, key_columns
+from runscore.explaining.history import ENOUGH_BUCKETS, History, Part, key_columns
 from runscore.explaining.measure import Measure
 from runscore.explaining.results import Explanation
 from runscore.explaining.search import Search, Verdict
 from runscore.explaining.segments import Floats, Mask, Segments
 from runscore.explaining.traffic import largest_moves
 
-_ENOUGH_BUCKETS = 10  # with fewer, blocks tell the noise better
 _PRIOR_FREEDOM = 4  # how many cells' worth of the groups' common noise each group is taken to have
 _FEWEST_TO_TELL_NOISE = 8
 
@@ -31,9 +29,7 @@ class Periods:
         self.blueprint, self.history = parts[0].state.blueprint, History(measure, parts)
         keys = self.history.keys
         self.segments = Segments(key_columns(keys, self.blueprint.schema.key_names), len(keys))
-        self.times, self.buckets = np.unique(self.history.places["time"], return_inverse=True)
         self.least = noise.least_strength(measure.risk, len(self.segments))
-        self.uses_blocks = self.blueprint.schema.has_blocks and len(self.times) < _ENOUGH_BUCKETS
 
     def explanation(self) -> Explanation:
         history, size = self.history, len(self.history.keys)
@@ -45,11 +41,12 @@ class Periods:
         is_old, is_live = weights > 0
         before, after = weights / weights.sum(axis=1, keepdims=True)
         if self.measure.is_smooth:
-            search = self._search(after * is_old)
+            search = self._search(after * is_old, counts.min(axis=0))
         else:  # one row may decide an extreme, so a group's size says nothing
             first, second = self.measure.scores(cells).values.reshape(2, size)
             is_kept = 1.0 * (is_old & is_live)
-            search = Search(self.segments, (second - first) * is_kept, 1e-20 * is_kept, is_kept)
+            changes = (second - first) * is_kept
+            search = Search(self.segments, changes, changes, 1e-20 * is_kept, is_kept)
         can_tell = self.judge(np.ones(size, bool))[0] is not None
         stands_in = np.concatenate([is_old, ~is_old])
         books = Books(
@@ -78,26 +75,31 @@ class Periods:
     @cached_property
     def sliced(self) -> History:
         """The cells that tell the noise."""
-        return History(self.measure, self.parts, True) if self.uses_blocks else self.history
+        history, parts = self.history, []
+        for part, own in zip(self.parts, [~history.is_second, history.is_second], strict=False):
+            is_short = len(np.flatnonzero(np.bincount(history.buckets[own]))) < ENOUGH_BUCKETS
+            parts.append(
+                part._replace(by_block=is_short and part.state.blueprint.schema.has_blocks)
+            )
+        return History(self.measure, parts) if any(part.by_block for part in parts) else history
 
     def judge(self, groups: Mask) -> Verdict:
-        history, ways = self.sliced, []
+        if not self.measure.is_smooth:
+            return None, None
+        history = self.sliced
         chosen, is_after = groups[history.groups], self.is_after(history)
-        for way in range(history.places["way"].max() + 1 if self.uses_blocks else 1):
-            slices, own = self.buckets, chosen
-            if self.uses_blocks:
-                slices, own = np.zeros(len(own), np.intp), own & (history.places["way"] == way)
-                for side in own & is_after, own & ~is_after:
-                    slices[side] = history.block_numbers(side)
-            ways.append(self.evidence(np.flatnonzero(own), slices[own], is_after[own]))
-        return noise.verdict(ways, self.least) if self.measure.is_smooth else None, None
+        ways = [
+            self.evidence(chosen & ~is_after, chosen & is_after, way)
+            for way in range(1 if history is self.history else history.places["way"].max() + 1)
+        ]
+        return noise.verdict(ways, self.least), None
 
-    def evidence(
-        self, cells: NDArray[np.intp], slices: NDArray[np.intp], is_after: Mask
-    ) -> noise.Evidence:
-        history, start = self.sliced, slices.max(initial=0) + 1
-        sums, weights = history.departures[cells], history.weights[cells]
-        series = noise.Series.of(slices + start * is_after, sums, weights)
+    def evidence(self, before: Mask, after: Mask, way: int) -> noise.Evidence:
+        history = self.sliced
+        (old, early), (new, late) = history.slices(before, way), history.slices(after, way)
+        cells, start = np.append(old, new), early.max(initial=0) + 1
+        columns = {name: column[cells] for name, column in history.columns.items()}
+        series = noise.Series.of(np.append(early, start + late), **columns)
         return series.step(start, history.rounding)
 
     def samples(self) -> list[tuple[Floats, Mask]]:
@@ -105,11 +107,12 @@ class Periods:
         is_after = self.is_after(self.sliced)
         return [(self.sliced.scores, is_after), (-self.sliced.scores, ~is_after)]
 
-    def _search(self, shares: Floats) -> Search:
+    def _search(self, shares: Floats, rows: Floats) -> Search:
+        """`rows` are each group's, on the side where it has fewer."""
         history = self.sliced
         changes, squares, freedom, lightness = np.zeros((4, len(shares)))
         for scores, side in self.samples():
-            side = side & (history.places["way"] == 0) if self.uses_blocks else side
+            side = side if history is self.history else side & (history.places["way"] == 0)
             means, weights = history.means(scores, side), history.by_group(history.weights, side)
             changes += means
             residuals = scores - means[history.groups]
@@ -118,16 +121,25 @@ class Periods:
             lightness += 1 / np.where(weights > 1e-100, weights, np.inf)
         changes[np.abs(changes) <= history.rounding] = 0
         is_known = (shares > 0) & (lightness > 0)
-        if freedom.sum() >= noise.FEWEST_SLICES:
-            common = squares.sum() / freedom.sum()
-        elif is_known.sum() >= _FEWEST_TO_TELL_NOISE:  # most groups have then moved by chance alone
-            # The mean of a squared normal is ten times its lower quartile.
-            common = 10 * np.quantile(changes[is_known] ** 2 / lightness[is_known], 0.25)
-        else:
-            common = 0.0
-        spread = (squares + _PRIOR_FREEDOM * common) / (freedom + _PRIOR_FREEDOM)
-        changes /= np.sqrt(spread) + max(history.rounding, 1e-15)
-        return Search(self.segments, shares * changes, shares**2 * lightness, shares)
+        usual = _usual_noise(squares, freedom, changes[is_known] ** 2 / lightness[is_known])
+        spread = (squares + _PRIOR_FREEDOM * usual) / (freedom + _PRIOR_FREEDOM)
+        effects, changes = (
+            shares * changes,
+            changes / (np.sqrt(spread) + max(history.rounding, 1e-15)),
+        )
+        if usual:  # a few rows, however wild, are weak evidence
+            most = np.maximum(2 * rows, self.segments.reach) * np.sqrt(lightness)
+            changes = changes.clip(-most, most)
+        return Search(self.segments, effects, shares * changes, shares**2 * lightness, shares)
+
+
+def _usual_noise(squares: Floats, freedom: Floats, squared_changes: Floats) -> float:
+    """The variance of a unit of weight in a usual group, or 0 if nothing tells it."""
+    if freedom.sum() >= noise.FEWEST_SLICES:
+        return float(np.median(squares[freedom > 0] / (freedom[freedom > 0] - 0.6)))
+    if len(squared_changes) >= _FEWEST_TO_TELL_NOISE:  # most groups have then moved by chance alone
+        return 10 * float(np.quantile(squared_changes, 0.25))  # as for a squared normal
+    return 0.0
 
 
 class Models(Periods):
@@ -138,11 +150,10 @@ class Models(Periods):
         first, second = self.sliced.scores.reshape(2, -1)
         return np.tile(second - first, 2)
 
-    def evidence(
-        self, cells: NDArray[np.intp], slices: NDArray[np.intp], is_after: Mask
-    ) -> noise.Evidence:
+    def evidence(self, before: Mask, after: Mask, way: int) -> noise.Evidence:
+        cells, slices = self.sliced.slices(after, way)
         weights = self.sliced.weights[cells]
-        series = noise.Series.of(slices, weights * self._gaps[cells], weights)
+        series = noise.Series.of(slices, sums=weights * self._gaps[cells], weights=weights)
         return series.level(self.sliced.rounding)
 
     def samples(self) -> list[tuple[Floats, Mask]]:
