@@ -73,7 +73,7 @@ def test_text_in_a_pipe_and_a_table_on_a_terminal(capsys):
     assert (first["segment"], first["significant"]) == ("city =Rome", "True")
     assert result.stderr == f"{rs.explain(rs.load('all.json'))}\n"
     explain._draw(rs.explain(rs.load("all.json")))
-    assert capsys.readouterr().out.count("city =Rome") == 2
+    assert capsys.readouterr().out.count("city =Rome") == 3
 
 
 @pytest.mark.parametrize(

@@ -348,3 +348,13 @@ def test_wild_groups_of_one_row_do_not_crowd_out_a_large_one():
         user, e = rng.zipf(1.2, 100_000) % 20_000, rng.standard_t(4, 100_000)
         states.append(by_city(rs.MAE(), 0 * e, e * (1 + seed * (user == 3)), user))
     assert rs.explain(*states).segments[0].where == {"city": 3}
+
+
+def test_a_small_loss_is_told_before_many_large_wins():
+    rng = np.random.default_rng(0)
+    city = np.append(rng.integers(1, 40, 100_000), np.zeros(150, int))
+    scales = np.append(3, rng.uniform(0.05, 0.95, 39))[city]
+    old, new = rng.normal(size=(2, len(city))) * (1 + city)
+    race = rs.GroupBy(rs.Compare(rs.MAE()), "city")
+    race.update(0 * old, new * scales, old, key=city)
+    assert rs.explain(race).sentences[1].startswith("For city 0, a loses to b")

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from runscore.explaining.cells import Cells
 from runscore.explaining.measure import Measure
 from runscore.explaining.results import Explanation, Move, Segment
 from runscore.explaining.search import Finding
-from runscore.explaining.segments import Floats, Mask
+from runscore.explaining.segments import Floats, Mask, Numbers
 
 BEFORE, AFTER, EXPECTED = SIDES = range(3)
 
@@ -30,7 +29,7 @@ class Books:
 
     measure: Measure
     cells: Cells
-    items: NDArray[np.intp]
+    items: Numbers
     is_after: Mask
     expected_weights: Floats
     expected_counts: Floats
@@ -66,7 +65,7 @@ class Books:
             any(finding.significant for finding in findings) if can_tell else None,
         )
 
-    def _pooled(self, classes: NDArray[np.intp], shape: tuple[int, int, int]) -> Cells:
+    def _pooled(self, classes: Numbers, shape: tuple[int, int, int]) -> Cells:
         classes, size, each_side = classes[self.items], math.prod(shape), shape[1] * shape[2]
         actual = self.cells.pooled(classes + each_side * self.is_after, size)
         weights, counts = self.expected_weights, self.expected_counts
@@ -91,7 +90,7 @@ class _Pools:
         return float(weights[chosen[self.side == side]].sum() / weights.sum())
 
     def segments(
-        self, findings: list[Finding], owners: NDArray[np.intp], total: float, keys: Any
+        self, findings: list[Finding], owners: Numbers, total: float, keys: Any
     ) -> Iterator[Segment]:
         for number, (where, held, significant, since) in enumerate(findings):
             own = self._owner == number

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.explaining.segments import Floats, Segments, sums_by
+from runscore.explaining.segments import Floats, Numbers, Segments, sums_by
 
 _MOST_PAIRS, _MOST_SWEEPS = 6, 20
 _CLOSE_ENOUGH = 0.2  # of the share by which chance alone would part the two sides
@@ -22,8 +22,8 @@ _ROWS_A_CELL = _PRIOR_ROWS = 20
 class Table(NamedTuple):
     """The cell of each row before, and of each row after."""
 
-    before: NDArray[np.intp]
-    after: NDArray[np.intp]
+    before: Numbers
+    after: Numbers
     size: int
 
 

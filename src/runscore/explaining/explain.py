@@ -15,7 +15,7 @@ from runscore.explaining.models import choose_models
 from runscore.explaining.onsets import Onset
 from runscore.explaining.reading import Reader
 from runscore.explaining.results import Explanation
-from runscore.explaining.rows import Sides
+from runscore.explaining.rows import RowsOfModels, RowsOfPeriods, Sides
 from runscore.explaining.sentences import sentences
 from runscore.explaining.states import Models, Periods
 from runscore.metrics.catalogue import MAE
@@ -163,7 +163,7 @@ def _of_rows(
     sides = Sides(measure, [(batches[0], models[0]), (batches[-1], models[1])])
     columns = [reader.column(i, name in keys, min(sides.sizes)) for i, name in enumerate(names)]
     ways = [reader.labels(len(names) + i) for i in range(len(blocks))]
-    why = sides.of_periods(columns, ways) if against is None else sides.of_models(columns, ways)
+    why = (RowsOfPeriods if against is None else RowsOfModels)(sides, columns, ways).explanation()
     return _worded(replace(why, skipped=reader.total.skipped), measure, model, against)
 
 

@@ -13,7 +13,7 @@ from runscore.core.accumulator import Accumulator
 from runscore.core.engine import state_of
 from runscore.explaining import noise
 from runscore.explaining.measure import Measure
-from runscore.explaining.segments import Column, Floats, Mask, column_of, sums_by
+from runscore.explaining.segments import Column, Floats, Mask, Numbers, column_of, sums_by
 from runscore.sources.keys import spelled_alike
 from runscore.stores.decay import Fading
 
@@ -89,7 +89,7 @@ class History:
         slopes = _ratio(self.by_group(sums * common), self.by_group(weights * common * common))
         return np.asarray(weights * common * slopes[groups])
 
-    def slices(self, side: Mask, way: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def slices(self, side: Mask, way: int) -> tuple[Numbers, Numbers]:
         """Of some cells of one part: those of one way, and the number of each one's slice."""
         cells = np.flatnonzero(side)
         if not (len(cells) and self.parts[int(self.is_second[cells[0]])].by_block):
@@ -99,7 +99,7 @@ class History:
         return cells, self._block_numbers(self.places[cells])
 
     @staticmethod
-    def _block_numbers(own: Places) -> NDArray[np.intp]:
+    def _block_numbers(own: Places) -> Numbers:
         """In order, with each block as wide as the widest among them."""
         shift = int(own["shift"].max(initial=0))
         moments = own["moment"] >> max(shift - 64, 0)

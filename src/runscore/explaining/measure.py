@@ -7,20 +7,19 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.engine import state_of
 from runscore.core.settings import Spec
 from runscore.core.view import View
 from runscore.explaining.cells import NUDGE, Cells, Tap
+from runscore.explaining.segments import Floats
 from runscore.expressions.plan import Plan, Statistic
 from runscore.inference.views import IntervalView
 from runscore.kernels.kernel import Kernel
 from runscore.kernels.lowering import LANE_HEADER, Lowering
 from runscore.metrics.metric import Metric, default_key
 
-Floats = NDArray[np.float64]
 _ROUNDING = 1e-8
 _SMOOTH = "mean", "covariance", "null_deviance", "quantile"
 

@@ -10,9 +10,8 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from runscore.explaining.segments import Floats, Mask, sums_by
+from runscore.explaining.segments import Floats, Mask, Numbers, sums_by
 
 FEWEST_SLICES, MOST_RUNS = 5, 32
 _FEWEST_FOR_SLOPE, _MOST_CORRELATION, _SMALL = 10, 0.9, 0.3
@@ -64,17 +63,17 @@ class Series(NamedTuple):
     """
 
     @classmethod
-    def of(cls, slices: NDArray[np.intp], **columns: Floats) -> Series:
+    def of(cls, slices: Numbers, **columns: Floats) -> Series:
         """One series, from the number of each cell's slice, and its part in each array."""
         return cls(**{name: sums_by(slices, column, 1)[None] for name, column in columns.items()})
 
-    def best_steps(self) -> NDArray[np.intp]:
+    def best_steps(self) -> Numbers:
         """For each series, the first slice after the step that fits it best, by least squares."""
         weights = self.weights
         early, late = weights.cumsum(axis=1), weights[:, ::-1].cumsum(axis=1)[:, ::-1]
         early, late, whole, fits = early[:, :-1], late[:, 1:], late[:, :1], np.zeros(1)
         with np.errstate(all="ignore"):
-            for sums in [self.sums, *self._own()]:
+            for sums in [self.sums] if self.own_sums is None else [self.sums, self._own_sums()]:
                 centred = sums - weights * (sums.sum(axis=1, keepdims=True) / whole)
                 spread = _dot(centred, centred / np.where(weights > 0, weights, np.inf))
                 fits = np.fmax(fits, centred.cumsum(axis=1)[:, :-1] ** 2 / spread[:, None])
@@ -85,9 +84,9 @@ class Series(NamedTuple):
         """The mean of each series' slices from a start on, against that of those before."""
         is_late = np.arange(self.sums.shape[1]) >= np.reshape(starts, (-1, 1))
         plain = self._contrast([is_late, ~is_late], rounding, is_chain)
-        if not (own_sums := self._own()):
+        if self.own_sums is None:
             return plain
-        own = Series(own_sums[0], self.weights).step(starts, rounding, is_chain)
+        own = Series(self._own_sums(), self.weights).step(starts, rounding, is_chain)
         # A group that stood still while the others moved has not changed.
         is_better = (own.strength() > plain.strength()) & (plain.ratio * np.sign(own.ratio) > 2)
         ratio, freedom = (
@@ -95,10 +94,9 @@ class Series(NamedTuple):
         )
         return Evidence(ratio, freedom, plain.is_enough)
 
-    def _own(self) -> list[Floats]:
-        """Its own sums, if it has any. A large segment is itself much of what all share."""
-        is_small = self.weights.sum(axis=1, keepdims=True) <= _SMALL
-        return [] if self.own_sums is None or not is_small.any() else [self.own_sums * is_small]
+    def _own_sums(self) -> Floats:
+        """A large segment has none, since it is itself much of what all share."""
+        return np.asarray(self.own_sums * (self.weights.sum(axis=1, keepdims=True) <= _SMALL))
 
     def level(self, rounding: float, is_chain: bool = True) -> Evidence:
         """The mean of each series, against zero."""
@@ -152,13 +150,13 @@ def _dot(first: Floats, second: Floats | Mask) -> Floats:
     return np.einsum("ij,ij->i", first, second)  # type: ignore[no-any-return]
 
 
-def runs(numbers: NDArray[np.intp]) -> NDArray[np.intp]:
+def runs(numbers: Numbers) -> Numbers:
     """Numbers that count from 0, joined with their neighbours so that few enough are left."""
     count = numbers.max(initial=0) + 1
     return numbers if count <= MOST_RUNS else numbers * MOST_RUNS // count
 
 
-def _inflation(correlation: Floats, slices: NDArray[np.intp], fitted: NDArray[np.intp]) -> Floats:
+def _inflation(correlation: Floats, slices: Numbers, fitted: Numbers) -> Floats:
     """The factor on the variance of slices whose neighbours have this sample correlation.
 
     Each parameter that was fitted to them has lowered it.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from runscore.core.accumulator import Accumulator
 from runscore.explaining.ranges import binned
-from runscore.explaining.segments import Column, Floats, column_of
+from runscore.explaining.segments import Column, Floats, Numbers, column_of
 from runscore.inputs.keys import key_columns
 from runscore.inputs.numbering import number_rows
 from runscore.sources.job import Job, Piece
@@ -37,7 +37,7 @@ class Batch:
     job: Job
     piece: Piece
     arguments: dict[str, Any]
-    kept: slice | NDArray[np.intp]
+    kept: slice | Numbers
 
     def counted(self) -> Batch:
         """Without the rows that weigh nothing, or are invalid for any model."""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from runscore.explaining import noise
 from runscore.explaining.accounts import Books
@@ -14,7 +13,7 @@ from runscore.explaining.measure import Measure
 from runscore.explaining.reading import Batch
 from runscore.explaining.results import Explanation
 from runscore.explaining.search import Finding, Search, Verdict
-from runscore.explaining.segments import Column, Floats, Mask, Segments
+from runscore.explaining.segments import Column, Floats, Mask, Numbers, Segments
 from runscore.explaining.traffic import largest_moves
 
 _FEWEST_ROWS = 32  # to tell noise
@@ -36,88 +35,93 @@ class Sides:
         if not totals.all():
             side = "after" if totals[0] else "before"
             raise ValueError(f"there is nothing to explain: there are no rows {side}")
-        self.shares, self._weight_after = self.weights / totals.repeat(self.sizes), totals[1]
+        self.shares, self.weight_after = self.weights / totals.repeat(self.sizes), totals[1]
         self.scores, self.rounding = measure.scores(self.cells)
 
-    def of_periods(self, columns: list[Column], blocks: list[Column]) -> Explanation:
-        segments, is_after = Segments(columns, self.cells.size), self.is_after
-        shares = balanced(segments, self.shares, self.start)
-        # At its own size, each side's rows weigh as much as they tell.
-        weights = shares * self.sizes.repeat(self.sizes)
-        scores, scales = residuals(segments, self.scores, weights)
-        search = self._search(segments, shares, np.where(is_after, scores, -scores), scales)
 
-        def evidence(rows: NDArray[np.intp], names: Column | None) -> noise.Evidence:
-            before, after = np.split(rows, [np.searchsorted(rows, self.start)])
-            slices = np.append(_slices(before, names), noise.MOST_RUNS + _slices(after, names))
-            series = _series(slices, scores[rows], weights[rows])
-            return series.step(noise.MOST_RUNS, self.rounding, is_chain=False)
+class Rows:
+    """What is alike for periods and for models: the items are rows, and runs tell the noise."""
 
-        is_new = is_after & (shares == 0)
-        expected = np.where(is_after, self.shares * is_new, shares) * self._weight_after
-        counts = expected / np.where(self.weights > 0, self.weights, 1)
-        counts[: self.start] *= (self.sizes[1] - is_new.sum()) / (counts[: self.start].sum() or 1)
-        books = Books(self.measure, self.cells, np.arange(len(shares)), is_after, expected, counts)
-        moves = largest_moves(segments, self.shares * ~is_after, self.shares * is_after, self.sizes)
-        return self._explained(books, search, moves, segments, evidence, blocks)
+    def __init__(self, sides: Sides, segments: Segments, blocks: list[Column]) -> None:
+        self.sides, self.segments = sides, segments
+        self._ways: list[Column | None] = [*blocks] or [None]
+        self._least = noise.least_strength(sides.measure.risk, len(segments))
 
-    def of_models(self, columns: list[Column], blocks: list[Column]) -> Explanation:
-        """Both sides have the same rows."""
-        segments, shares = Segments(columns, self.start), self.shares[: self.start]
-        gaps = self.scores[self.start :] - self.scores[: self.start]
-        _, scales = residuals(segments, gaps, shares * self.start)
+    def evidence(self, rows: Numbers, names: Column | None) -> noise.Evidence:
+        raise NotImplementedError
 
-        def evidence(rows: NDArray[np.intp], names: Column | None) -> noise.Evidence:
-            series = _series(_slices(rows, names), gaps[rows], shares[rows])
-            return series.level(self.rounding, is_chain=False)
+    def judge(self, held: Mask) -> Verdict:
+        if not self.sides.measure.is_smooth or self.sides.cells.size < _FEWEST_ROWS:
+            return None, None
+        ways = [self.evidence(np.flatnonzero(held), names) for names in self._ways]
+        return noise.verdict(ways, self._least), None
 
-        items, stands_in = np.tile(np.arange(self.start), 2), np.repeat([1.0, 0.0], self.start)
-        books = Books(
-            self.measure,
-            self.cells,
-            items,
-            self.is_after,
-            self.weights * stands_in,
-            stands_in,
-        )
-        search = self._search(segments, shares, gaps, scales)
-        return self._explained(books, search, [], segments, evidence, blocks)
-
-    def _search(self, segments: Segments, shares: Floats, gaps: Floats, scales: Floats) -> Search:
-        gaps = np.where(np.abs(gaps) > self.rounding, gaps, 0)
-        changes = shares * gaps / np.maximum(scales, scales.mean() / 100)
-        return Search(segments, shares * gaps, changes, changes**2, shares)
-
-    def _explained(
-        self,
-        books: Books,
-        search: Search,
-        moves: list[Finding],
-        segments: Segments,
-        evidence: Callable[[NDArray[np.intp], Column | None], noise.Evidence],
-        blocks: list[Column],
+    def explained(
+        self, books: Books, shares: Floats, gaps: Floats, scales: Floats, moves: list[Finding]
     ) -> Explanation:
-        least = noise.least_strength(self.measure.risk, len(segments))
-        can_tell = self.measure.is_smooth and self.cells.size >= _FEWEST_ROWS
-
-        ways: list[Column | None] = [*blocks] or [None]
-
-        def judge(held: Mask) -> Verdict:
-            rows = np.flatnonzero(held)
-            found = [evidence(rows, names) for names in ways] if can_tell and len(rows) else []
-            return noise.verdict(found, least), None
-
-        can_tell = judge(np.ones(segments.items, bool))[0] is not None
-        return books.explanation(search.findings(judge, can_tell), moves, can_tell)
+        """A row's part in the change is its share times its gap, whose usual size is its scale."""
+        effects = shares * np.where(np.abs(gaps) > self.sides.rounding, gaps, 0)
+        changes = effects / np.maximum(scales, scales.mean() / 100)
+        search = Search(self.segments, effects, changes, changes**2, shares)
+        can_tell = self.judge(np.ones(len(shares), bool))[0] is not None
+        return books.explanation(search.findings(self.judge, can_tell), moves, can_tell)
 
 
-def _series(slices: NDArray[np.intp], scores: Floats, weights: Floats) -> noise.Series:
+class RowsOfPeriods(Rows):
+    def __init__(self, sides: Sides, columns: list[Column], blocks: list[Column]) -> None:
+        super().__init__(sides, Segments(columns, sides.cells.size), blocks)
+        self._shares = balanced(self.segments, sides.shares, sides.start)
+        self._weights = self._shares * sides.sizes.repeat(sides.sizes)  # 1 for a usual row
+        self._scores, self._scales = residuals(self.segments, sides.scores, self._weights)
+
+    def explanation(self) -> Explanation:
+        sides, shares, is_after = self.sides, self._shares, self.sides.is_after
+        is_new = is_after & (shares == 0)
+        weights = np.where(is_after, sides.shares * is_new, shares) * sides.weight_after
+        counts = weights / np.where(sides.weights > 0, sides.weights, 1)
+        old_counts = counts[: sides.start]
+        old_counts *= (sides.sizes[1] - is_new.sum()) / (old_counts.sum() or 1)
+        books = Books(sides.measure, sides.cells, np.arange(len(shares)), is_after, weights, counts)
+        before, after = sides.shares * ~is_after, sides.shares * is_after
+        moves = largest_moves(self.segments, before, after, sides.sizes)
+        gaps = np.where(is_after, self._scores, -self._scores)
+        return self.explained(books, shares, gaps, self._scales, moves)
+
+    def evidence(self, rows: Numbers, names: Column | None) -> noise.Evidence:
+        before, after = np.split(rows, [np.searchsorted(rows, self.sides.start)])
+        slices = np.append(_slices(before, names), noise.MOST_RUNS + _slices(after, names))
+        series = _series(slices, self._scores[rows], self._weights[rows])
+        return series.step(noise.MOST_RUNS, self.sides.rounding, is_chain=False)
+
+
+class RowsOfModels(Rows):
+    """Both sides have the same rows."""
+
+    def __init__(self, sides: Sides, columns: list[Column], blocks: list[Column]) -> None:
+        super().__init__(sides, Segments(columns, sides.start), blocks)
+        self._shares = sides.shares[: sides.start]
+        self._gaps = sides.scores[sides.start :] - sides.scores[: sides.start]
+
+    def explanation(self) -> Explanation:
+        sides, rows = self.sides, self.sides.start
+        items, counts = np.tile(np.arange(rows), 2), np.repeat([1.0, 0.0], rows)
+        weights = sides.weights * counts
+        books = Books(sides.measure, sides.cells, items, sides.is_after, weights, counts)
+        _, scales = residuals(self.segments, self._gaps, self._shares * rows)
+        return self.explained(books, self._shares, self._gaps, scales, [])
+
+    def evidence(self, rows: Numbers, names: Column | None) -> noise.Evidence:
+        series = _series(_slices(rows, names), self._gaps[rows], self._shares[rows])
+        return series.level(self.sides.rounding, is_chain=False)
+
+
+def _series(slices: Numbers, scores: Floats, weights: Floats) -> noise.Series:
     return noise.Series.of(
         slices, sums=weights * scores, weights=weights, squared_weights=weights**2
     )
 
 
-def _slices(rows: NDArray[np.intp], names: Column | None) -> NDArray[np.intp]:
+def _slices(rows: Numbers, names: Column | None) -> Numbers:
     """Rows may move together if they share a name, or without names if they lie close."""
     if names is None:
         return noise.runs(np.arange(len(rows)))

@@ -40,7 +40,7 @@ class Column:
     """The same numbers in narrower bins."""
 
     @cached_property
-    def spans(self) -> NDArray[np.intp]:
+    def spans(self) -> Numbers:
         """The first code, and the one past the last, of each value or range."""
         runs = np.transpose(np.triu_indices(self.ordered + 1, 1))
         singles = np.arange(self.ordered, len(self.levels))[:, None] + [0, 1]
@@ -83,7 +83,7 @@ class Grid(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.down.levels), len(self.across.levels)
 
-    def cells(self) -> NDArray[np.intp]:
+    def cells(self) -> Numbers:
         return self.down.codes.astype(np.intp) * self.shape[1] + self.across.codes
 
     def sums(self, values: Floats, codes: Callable[[Column], Codes]) -> Floats:
@@ -140,7 +140,7 @@ class Segments:
             terms[0, i], terms[1:, i] = column, spans[i].T.take(pairs[i], axis=1)
         return Grid(chosen, down, across, terms)
 
-    def sums(self, values: Floats, items: NDArray[np.intp] | None = None) -> Floats:
+    def sums(self, values: Floats, items: Numbers | None = None) -> Floats:
         """Three columns of values, summed for each segment over all the items or over some."""
         values = values if items is None else values.take(items, axis=0)
         codes = cache(lambda column: column.codes if items is None else column.codes.take(items))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, time
 
 import numpy as np
@@ -64,7 +65,9 @@ def _of_periods(why: Explanation, measure: Measure) -> Iterator[str]:
 def _of_models(why: Explanation, measure: Measure) -> Iterator[str]:
     before, after = _numbers(why.before, why.after)
     yield f"{measure.title} is {after} for {why.model} and {before} for {why.against}."
-    for segment in _named(why):
+    # The exceptions come first, since the total already tells the rule.
+    ranked = sorted(why.segments, key=lambda segment: segment.effect * why.change > 0)
+    for segment in _named(replace(why, segments=tuple(ranked))):
         before, after = _numbers(segment.before, segment.after)
         old, new = measure.member.badness(np.array([segment.before, segment.after])).tolist()
         verb = "loses to" if new > old else "beats" if new < old else "differs from"
@@ -93,10 +96,11 @@ def _named(why: Explanation) -> list[Segment]:
 def _of_noise(why: Explanation, measure: Measure, noun: str) -> str:
     """It is always the last sentence."""
     found = [segment for segment in why.segments if segment.significant]
-    if len(found) > MOST_NAMED:
-        return f"The {noun} is beyond noise in these segments and {len(found) - MOST_NAMED} more."
+    if found[1:]:
+        more = f", as it is in {len(found[MOST_NAMED:])} more" if found[MOST_NAMED:] else ""
+        return f"The {noun} in each named segment is beyond noise{more}."
     if found:
-        place = " in these segments" if found[1:] else " in that segment" if found[0].where else ""
+        place = f" for {found[0].label}" if found[0].where else ""
         return f"The {noun}{place} is beyond noise."
     if why.significant is not None:
         lasting = "lasting " if why.split else ""

@@ -122,7 +122,9 @@ class Periods:
         changes[np.abs(changes) <= history.rounding] = 0
         is_known = (shares > 0) & (lightness > 0)
         usual = _usual_noise(squares, freedom, changes[is_known] ** 2 / lightness[is_known])
-        spread = (squares + _PRIOR_FREEDOM * usual) / (freedom + _PRIOR_FREEDOM)
+        # A group that looks quiet is believed as far as its cells go.
+        own, doubt = squares / np.maximum(freedom, 1), _PRIOR_FREEDOM / (freedom + _PRIOR_FREEDOM)
+        spread = np.maximum(own, np.maximum(own, usual / 1e4) ** (1 - doubt) * usual**doubt)
         effects, changes = (
             shares * changes,
             changes / (np.sqrt(spread) + max(history.rounding, 1e-15)),
