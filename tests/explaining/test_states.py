@@ -352,7 +352,7 @@ def test_wild_groups_of_one_row_do_not_crowd_out_a_large_one():
 
 def test_a_small_loss_is_told_before_many_large_wins():
     rng = np.random.default_rng(0)
-    city = np.append(rng.integers(1, 40, 100_000), np.zeros(150, int))
+    city = np.append(rng.integers(1, 40, 100_000), np.zeros(300, int))
     scales = np.append(3, rng.uniform(0.05, 0.95, 39))[city]
     old, new = rng.normal(size=(2, len(city))) * (1 + city)
     race = rs.GroupBy(rs.Compare(rs.MAE()), "city")

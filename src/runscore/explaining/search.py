@@ -72,7 +72,10 @@ class Search:
             (doubted if is_doubted else kept).append(Finding(where, held, significant, since))
             self._sums -= self._segments.sums(self._values, np.flatnonzero(held & self._left))
             self._left = self._left & ~held
-        return kept + [*self._outlier(kept, can_tell), *doubted][:MOST_DOUBTED]
+        others = [*self._outlier(kept, can_tell), *doubted][:MOST_DOUBTED]
+        if kept and not kept[-1].where:  # it takes all that is left, which exceptions are not
+            return kept[:-1] + others + kept[-1:]
+        return kept + others
 
     def _outlier(self, kept: list[Finding], can_tell: bool) -> list[Finding]:
         """One wild row can move the total, and is then too noisy to be found as a change."""

@@ -72,7 +72,7 @@ def _of_models(why: Explanation, measure: Measure) -> Iterator[str]:
         old, new = measure.member.badness(np.array([segment.before, segment.after])).tolist()
         verb = "loses to" if new > old else "beats" if new < old else "differs from"
         if not (segment.where or segment.without):
-            yield f"The difference is general: {why.model} {verb} {why.against} throughout."
+            yield f"In general {why.model} {verb} {why.against}: no segment stands out."
             continue
         yield (
             f"For {segment.label}, {why.model} {verb} {why.against}: {after} against {before} "
