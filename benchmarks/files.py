@@ -39,10 +39,10 @@ SQL_TEN = (
 TEN = rs.Suite(rs.Suite(), rs.MaxError(), rs.MAPE(), rs.SMAPE(), rs.WAPE(), rs.Pinball(0.9))
 
 
-def make_table():
-    targets, predictions, _ = sample(ROWS)
+def make_table(rows=ROWS):
+    targets, predictions, _ = sample(rows)
     names = pa.array([f"store {number}" for number in range(STORES)])
-    stores = names.take(np.random.default_rng(1).integers(STORES, size=ROWS))
+    stores = names.take(np.random.default_rng(1).integers(STORES, size=rows))
     return pa.table({"y_true": targets, "y_pred": predictions, "store": stores})
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 POM = """<project><modelVersion>4.0.0</modelVersion>
 <groupId>runscore</groupId><artifactId>broker</artifactId><version>1</version>
-<dependencies><dependency>
-<groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>4.4.0</version>
-</dependency></dependencies></project>"""
+<dependencies><dependency>{}</dependency></dependencies></project>"""
+KAFKA = """
+<groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>4.4.0</version>"""
 SETTINGS = """
 process.roles=broker,controller
 node.id=1
@@ -38,6 +38,18 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def run(folder, *command):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert not done.returncode, done.stdout + done.stderr
+
+
+def fetch_jars(folder, dependency):
+    """The class path of one of Maven's artifacts."""
+    (folder / "pom.xml").write_text(POM.format(dependency))
+    run(folder, "mvn", "-q", "-B", "dependency:build-classpath", "-Dmdep.outputFile=jars")
+    return (folder / "jars").read_text()
+
+
 class Broker:
     def __init__(self, folder):
         from confluent_kafka.admin import AdminClient
@@ -45,18 +57,12 @@ class Broker:
         self.folder, port = Path(folder), free_port()
         self.address = f"127.0.0.1:{port}"
         self.settings = {"bootstrap.servers": self.address, "log_level": 0}
-        (self.folder / "pom.xml").write_text(POM)
         text = SETTINGS.format(port=port, controller=free_port(), folder=self.folder)
         (self.folder / "server.properties").write_text(text)
-        self._run("mvn", "-q", "-B", "dependency:build-classpath", "-Dmdep.outputFile=jars")
-        self._java = "java", "-Xmx700m", "-cp", (self.folder / "jars").read_text()
+        self._java = "java", "-Xmx700m", "-cp", fetch_jars(self.folder, KAFKA)
         formatting = "format", "-t", "cnVuc2NvcmUtYnJva2VyIQ", "-c", "server.properties"
-        self._run(*self._java, "kafka.tools.StorageTool", *formatting)
+        run(self.folder, *self._java, "kafka.tools.StorageTool", *formatting)
         self.admin = AdminClient(self.settings)
-
-    def _run(self, *command):
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
-        assert not done.returncode, done.stdout + done.stderr
 
     def __enter__(self):
         from confluent_kafka import KafkaException

@@ -16,7 +16,7 @@ import pytest
 from distributed import Client
 
 import runscore as rs
-from runscore.expressions import e, mean
+from runscore.expressions import e, mean, term
 
 ROWS = 4000
 rng = np.random.default_rng(0)
@@ -42,10 +42,19 @@ def local_class():
 
 # As if defined in a notebook, so that workers cannot import it.
 Cubic = type("Cubic", (rs.Metric,), {"__module__": "__main__", "formula": local_class().formula})
+Cauchy = type(
+    "Cauchy",
+    (rs.Metric,),
+    {
+        "__module__": "__main__",
+        "formula": lambda _: mean(term(lambda y, p: np.log1p((y - p) ** 2))),
+    },
+)
 SUITE = rs.Suite(rs.Suite(), rs.ErrorQuantile(0.9), Cubic())
 JOBS = {
     "groups in time": (rs.GroupBy(rs.Timeline(SUITE, "day"), "store"), {"key": "store", "t": "t"}),
     "comparison": (rs.Compare(rs.MAE()), {"y_pred": ["y_pred", "model.b"], "block": "t"}),
+    "in Python": (rs.GroupBy(Cauchy()), {"key": "store"}),
     "decay": (rs.Decayed(rs.MAE(), timedelta(hours=9)), {"t": "t", "w": "n"}),
 }
 
@@ -112,7 +121,9 @@ def test_no_rows(spread):
 
 def test_invalid_rows(spread):
     frame = spread(FRAME.assign(y_pred=FRAME.y_pred.where(FRAME.n % 1000 != 7)))
-    with pytest.raises(ValueError, match=r"partition \d+, row \d+: column 'y_pred' is"):
+    with pytest.raises(
+        ValueError, match=r"(partition \d+, row \d+|a row of .*): column 'y_pred' is"
+    ):
         rs.score(frame)
     assert rs.score(frame, rs.MAE(on_invalid="skip")).skipped == 3
 

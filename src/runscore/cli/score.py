@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -20,6 +21,7 @@ from runscore.sources.notation import Notation
 from runscore.sources.paths import list_files
 from runscore.sources.running import Sources
 from runscore.sources.streams import STANDARD_INPUT
+from runscore.sources.urls import connected, is_url, table_named, table_of_query
 from runscore.wrappers.groups import GroupBy
 from runscore.wrappers.outputs import PerOutput, naming_outputs
 from runscore.wrappers.timeline import Every, Timeline
@@ -27,6 +29,8 @@ from runscore.wrappers.timeline import Every, Timeline
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--table", metavar="NAME", help="For a database's URL: the table to score.")
+@click.option("--query", metavar="SQL", help="For a database's URL: the query to score.")
 @options.column(
     "--y-true",
     multiple=True,
@@ -69,6 +73,8 @@ from runscore.wrappers.timeline import Every, Timeline
 @with_delivery
 def score(
     files: tuple[str, ...],
+    table: str | None,
+    query: str | None,
     y_true: tuple[str, ...],
     y_pred: tuple[str, ...],
     inputs: dict[str, list[str]],
@@ -89,10 +95,13 @@ def score(
     delivery: Delivery,
     **notation: Any,
 ) -> None:
-    """Score CSV, TSV, JSON Lines or Parquet files.
+    """Score CSV, TSV, JSON Lines or Parquet files, or a database.
 
     A FILE may be a folder or a glob, and - is standard input. Text may be compressed with gzip or
     zstd. Hive partitions, such as day=2026-01-31/, are columns.
+
+    In place of files, a URL such as postgresql://user@host/db needs --table or --query. The
+    database then computes the sums, and --labels and --history each name a table of it.
     """
     compares = len(y_true) == 1 < len(y_pred)
     if len(y_pred) != len(y_true) and not compares:
@@ -124,20 +133,49 @@ def score(
     inputs = options.split_vectors(inputs, template)
     delivery.rehearse(template)
 
-    paths, past, truth = (list_files(each) if each else None for each in (files, history, labels))
-    read = [file for each in (paths, past, truth) for file in each or ()]
-    if read.count(STANDARD_INPUT) > 1:
-        raise click.UsageError("standard input can be read only once")
-    refuse_overwriting(read, delivery.save, delivery.report)
-    try:
-        sources = Sources(paths, past, series or None, season, truth, on)
-    except TypeError as error:
-        raise click.UsageError(str(error)) from None
-    with _progress_bar() as progress:
-        accumulator = sources.score(
-            template, roles | inputs, Notation(**notation), compares, progress
-        )
-    delivery.deliver(accumulator, subject_of(files, y_true))
+    outputs = delivery.save, delivery.report
+    with _opened(files, table, query, history, labels, outputs) as (rows, past, truth):
+        try:
+            sources = Sources(rows, past, series or None, season, truth, on)
+        except TypeError as error:
+            raise click.UsageError(str(error)) from None
+        with _progress_bar() as progress:
+            accumulator = sources.score(
+                template, roles | inputs, Notation(**notation), compares, progress
+            )
+    names = files if table is query is None else [table or "a query"]  # a URL may hold a password
+    delivery.deliver(accumulator, subject_of(names, y_true))
+
+
+@contextmanager
+def _opened(
+    files: tuple[str, ...],
+    table: str | None,
+    query: str | None,
+    history: tuple[str, ...],
+    labels: tuple[str, ...],
+    outputs: tuple[Path | None, ...],
+) -> Iterator[list[Any]]:
+    """The rows, the history and the labels: lists of files, or a database's tables."""
+    if table is None and query is None:
+        paths = [list_files(each) if each else None for each in (files, history, labels)]
+        read = [file for each in paths for file in each or ()]
+        if read.count(STANDARD_INPUT) > 1:
+            raise click.UsageError("standard input can be read only once")
+        refuse_overwriting(read, *outputs)
+        yield paths
+        return
+    if None not in (table, query) or files[1:] or not is_url(files[0]):
+        raise click.UsageError("give one database's URL, and either --table or --query")
+    if history[1:] or labels[1:] or any(map(is_url, history + labels)):
+        raise click.UsageError("with a database, --labels and --history each name one table of it")
+    refuse_overwriting([files[0].partition("://")[2]], *outputs)
+    with connected(files[0]) as database:
+        others = [table_named(database, *each) if each else None for each in (history, labels)]
+        if table is None:
+            yield [table_of_query(database, str(query)), *others]
+        else:
+            yield [table_named(database, table), *others]
 
 
 @contextmanager

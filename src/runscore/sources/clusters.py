@@ -23,13 +23,12 @@ _ORIGIN = "the data frame"
 _SPARK_STATES = "part long, state binary"
 
 
-def _wanted(header: list[Any], job: Job) -> dict[Any, Any]:
+def refuse_order(job: Job) -> None:
     if job.template.blueprint.ordered:
         raise ValueError(
             f"{job.template.blueprint.spec} depends on the order of rows, which a cluster does "
             "not keep: use TimeRolling, Timeline, or Decayed with a timedelta"
         )
-    return job.columns.find(header, _ORIGIN)
 
 
 @reading(_ORIGIN)
@@ -37,7 +36,9 @@ def score_dask(frame: Any, job: Job) -> Progress:
     if not hasattr(frame, "columns"):
         raise TypeError(f"score takes a Dask data frame, not a {type(frame).__name__}")
     delayed = require_extra("dask", "dask").delayed
-    found = _wanted(header_of(frame.columns, frame._meta.index.names), job)  # noqa: SLF001
+    refuse_order(job)
+    header = header_of(frame.columns, frame._meta.index.names)  # noqa: SLF001
+    found = job.columns.find(header, _ORIGIN)
     narrow = frame[[name for name in distinct(found) if name in frame.columns]]
     # Unlike a delayed call on each partition, this is fused with the task that reads it.
     states = narrow.map_partitions(
@@ -54,23 +55,19 @@ def _score_dask_partition(job: Job, partition: Any, partition_info: Any = None) 
     return score_table(partition, job, f"partition {partition_info['number']}")
 
 
-@reading(_ORIGIN)
-def score_pandas_on_spark(frame: Any, job: Job) -> Progress:
+def from_pandas_on_spark(frame: Any) -> Any:
     named = header_of(frame.columns, frame.index.names)[len(frame.columns) :]
     levels = [name if name in named else f"_level_{i}" for i, name in enumerate(frame.index.names)]
-    return score_spark(frame.to_spark(index_col=levels), job)
+    return frame.to_spark(index_col=levels)
 
 
-@reading(_ORIGIN)
-def score_spark(frame: Any, job: Job) -> Progress:
-    require_extra("pyarrow", "spark")
+def score_spark_columns(frame: Any, names: dict[Any, str], job: Job) -> Progress:
+    """In Python on the workers. `names` has each of the job's columns as the frame calls it."""
     from pyspark import cloudpickle
     from pyspark.errors import PythonException
 
-    found = _wanted(frame.columns, job)
-    quoted = [f"`{name.replace('`', '``')}`" for name in found.values()]
-    names = {name: f"column_{i}" for i, name in enumerate(found)}
-    narrow = frame.select(*quoted).toDF(*names.values())
+    refuse_order(job)
+    narrow = frame.select(*dict.fromkeys(names.values()))
     states = narrow.mapInArrow(partial(_score_spark_partition, job, names), _SPARK_STATES)
     # With no number of partitions given, Spark sizes this level of the tree by the states' bytes.
     branches = states.repartition("part").sortWithinPartitions("part")

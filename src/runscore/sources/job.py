@@ -51,6 +51,8 @@ class Piece:
     """The columns that these rows all leave out, as rows of JSON may."""
     fields: Collection[str] = ()
     """The names that such rows do have."""
+    is_numbered: bool = True
+    """The rows of a query have no numbers that would help to find them."""
 
     def cite(self, row: int, names: Sequence[Any]) -> str:
         """A row's place, and what it holds in these columns."""
@@ -58,7 +60,8 @@ class Piece:
         columns = self.columns | written.columns  # a partition's column is in no line
         cells = (f"column {name!r} is {_quote(columns[name], row)}" for name in names)
         instead = f" (the fields are {listed(self.fields)})" if {*names} & {*self.absent} else ""
-        return f"{self.place} {written.numbers[row]}: {' and '.join(cells)}{instead}"
+        place = f"{self.place} {written.numbers[row]}" if self.is_numbered else self.place
+        return f"{place}: {' and '.join(cells)}{instead}"
 
     def cite_flaw(self, row: int) -> str:
         number = self.numbers[row]

@@ -11,7 +11,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import duckdb
 import numpy as np
@@ -22,9 +22,10 @@ from runscore.core.accumulator import Accumulator
 from runscore.core.engine import state_of
 from runscore.inputs.times import as_times
 from runscore.sources import cells
-from runscore.sources.columns import LABEL_ROLES, Columns
+from runscore.sources.columns import LABEL_ROLES
 from runscore.sources.errors import reading
 from runscore.sources.job import NO_LABEL, SKIP_ADVICE, Job, Piece, converting
+from runscore.sources.joins import OfLabels, joined, of_labels, of_predictions, repeated_labels
 from runscore.sources.keys import join_spellings
 from runscore.sources.progress import Progress
 
@@ -40,18 +41,7 @@ _SPELLINGS = [  # of whole numbers and of times, as different formats and writer
 ]
 
 
-class _OfLabels(NamedTuple):
-    """A column of the labels, whose name the predictions may use for another."""
-
-    role: str
-    name: Any
-
-    def __repr__(self) -> str:
-        return f"{self.name!r} of the labels"
-
-
 def score_joined(read_predictions: Read, read_labels: Read, job: Job) -> Accumulator:
-    """The targets are the labels'. So is any other column of a row that the predictions lack."""
     with TemporaryDirectory(prefix="runscore-") as folder, TemporaryFile(dir=folder) as spool:
         settings: dict[str, Any] = {"temp_directory": folder, "memory_limit": MEMORY_LIMIT}
         settings["preserve_insertion_order"] = False  # which holds rows back from spilling
@@ -76,35 +66,25 @@ class _Join:
         """Of the predictions' pieces."""
         self._ids = [f"id_{i}" for i in range(len(job.columns.roles["on"]))]
         self._using = f"USING ({', '.join(self._ids)})"
-        self._taken: dict[str, _OfLabels] = {}
+        self._taken: dict[str, OfLabels] = {}
         self._tables: set[str] = set()
         self._database.execute("SET enable_progress_bar = false")
 
     def take_predictions(self, read: Read) -> None:
-        roles, schema = self.job.columns.roles, self.job.template.blueprint.schema
-        own = ["on", *(value.name for value in schema.values if value.model is not None)]
-        columns = self.job.columns.without("y_true")
-        unseen = set(columns.of()) - set(columns.of(*own))
-        job, start = replace(self.job, columns=replace(columns, optional=frozenset(unseen))), 0
+        job = replace(self.job, columns=of_predictions(self.job))
+        unseen, start = set(job.columns.optional), 0
         for piece in (piece for piece in read(job) if piece.numbers):
             unseen -= piece.columns.keys() - set(piece.absent)
             self.lengths.append(rows := len(piece.numbers))
             self._insert("predictions", piece, {"place": np.arange(start, start := start + rows)})
             compact = {name: _compact(column) for name, column in piece.columns.items()}
             pickle.dump(replace(piece, columns=compact, as_written=None, text_of=None), self._spool)
-        joined = {
-            role: tuple(_OfLabels(role, n) if role == "y_true" or n in unseen else n for n in names)
-            for role, names in roles.items()
-        }
-        self.job = replace(self.job, columns=Columns(joined))
-        taken = (name for name in self.job.columns.of() if isinstance(name, _OfLabels))
+        self.job = joined(self.job, unseen)
+        taken = (name for name in self.job.columns.of() if isinstance(name, OfLabels))
         self._taken = {f"column_{i}": column for i, column in enumerate(taken)}
 
     def take_labels(self, read: Read) -> None:
-        roles = {"on": self.job.columns.roles["on"]}
-        for role, name in self._taken.values():
-            roles[role] = (*roles.get(role, ()), name)
-        job = replace(self.job, columns=Columns(roles))
+        job = replace(self.job, columns=of_labels(self.job))
         for piece in (piece for piece in read(job) if piece.numbers):
             if piece.flaws and not job.template.blueprint.schema.skips:
                 raise ValueError(f"{piece.cite_flaw(min(piece.flaws))}. {SKIP_ADVICE}")
@@ -129,12 +109,7 @@ class _Join:
         ids, known = ", ".join(self._ids), " AND ".join(f"{id} IS NOT NULL" for id in self._ids)
         query = f"SELECT count(*), {ids} FROM labels WHERE {known} GROUP BY ALL HAVING count(*) > 1"
         for repeat in self._database.sql(f"{query} ORDER BY ALL DESC LIMIT 1").fetchall():
-            pairs = zip(self.job.columns.roles["on"], repeat[1:], strict=True)
-            where = " and ".join(f"column {name!r} is {value!r:.80}" for name, value in pairs)
-            raise ValueError(
-                f"the labels have {repeat[0]:,} rows where {where}: "
-                "keep one, or join on more columns"
-            )
+            raise repeated_labels(self.job.columns.roles["on"], repeat[1:], repeat[0])
 
     def count_unpredicted(self) -> int:
         query = f"SELECT count(*) FROM labels ANTI JOIN predictions {self._using}"

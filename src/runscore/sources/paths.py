@@ -14,6 +14,7 @@ from urllib.parse import unquote
 
 from runscore.sources.streams import STANDARD_INPUT as STANDARD_INPUT
 from runscore.sources.streams import is_empty
+from runscore.sources.urls import is_url, without_secrets
 
 StrPath: TypeAlias = str | os.PathLike[str]
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -57,8 +58,11 @@ def _identity(file: str) -> object:
 def _as_text(given: StrPath) -> str:
     if not isinstance(given, str | os.PathLike):
         raise TypeError(f"score takes one table, or a list of paths, not of {type(given).__name__}")
-    if "://" in (path := os.fspath(given)):
-        raise ValueError(f"{path} is not a local path: in Python, pass it as a pyarrow.dataset")
+    if is_url(path := os.fspath(given)):
+        raise ValueError(
+            f"{without_secrets(path, path)} is not a local path: in Python, pass it as a "
+            "pyarrow.dataset or an Ibis table. A database's URL needs --table or --query"
+        )
     return os.path.expanduser(path)
 
 

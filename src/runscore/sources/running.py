@@ -5,16 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.settings import checked
-from runscore.sources.clusters import score_dask, score_pandas_on_spark, score_spark
+from runscore.engines.databases import is_ibis
+from runscore.engines.spark import is_spark, is_stream
+from runscore.sources.clusters import from_pandas_on_spark, score_dask
 from runscore.sources.columns import Columns, names_in
 from runscore.sources.history import read_scales
 from runscore.sources.job import Job, OnProgress, Piece
 from runscore.sources.notation import Notation
+from runscore.sources.paths import StrPath
 from runscore.sources.progress import Progress
 from runscore.sources.scales import SCALES
 from runscore.sources.tables import read_table, score_table
@@ -31,10 +35,19 @@ class Sources:
     season: int | None = None
     labels: Any = None
     on: Any = None
+    state: StrPath | None = None
+    checkpoint: StrPath | None = None
+    max_wait: timedelta | None = None
 
     def __post_init__(self) -> None:
         if (self.labels is None) == bool(names_in(self.on)):
             raise TypeError("labels= (--labels) and on= (--on) go together")
+        if is_stream(self.rows) == (self.state is None):
+            raise TypeError("a streaming Spark frame and state= go together")
+        if self.state is None and (self.checkpoint or self.max_wait or is_stream(self.labels)):
+            raise TypeError(
+                "checkpoint=, max_wait= and a stream of labels are for a streaming frame"
+            )
         if self.history is None and (names_in(self.series) or self.season is not None):
             raise TypeError("series= (--series) and season= (--season) need history= (--history)")
         if self.season is not None and checked("season", self.season, int) < 1:
@@ -52,13 +65,28 @@ class Sources:
 
         If the template compares models that the user only listed, the rows of a series are a block.
         """
+        t = roles.get("t")
+        if self.max_wait and self.history is None and not template.blueprint.schema.timed:
+            roles = roles | {"t": None}  # it only measures the wait
         job = self.job(template, roles, notation)
         if adds_comparison and job.columns.of("series") and not job.columns.of("block"):
             job = replace(job, blocks_by_series=True)
+        if self.state is not None:
+            return require_extra("runscore.sources.streaming", "spark").start_query(
+                self.rows,
+                self.labels,
+                self._with_ids(job),
+                t,
+                self.state,
+                self.checkpoint,
+                self.max_wait,
+            )
+        if in_engine := self._in_engine(self._with_ids(job)):
+            return in_engine.finish()
         if self.labels is not None:
             return self.score_here(job, on_progress)
-        if score_on_cluster := _cluster_of(self.rows):
-            return score_on_cluster(self.rows, job).finish()
+        if _is_dask(self.rows):
+            return score_dask(self.rows, job).finish()
         if (paths := _paths_in(self.rows)) is not None:
             return _files().score_files(paths, job, on_progress)
         return score_table(self.rows, job).finish()
@@ -75,8 +103,22 @@ class Sources:
         return require_extra("runscore.sources.labels", "join").score_joined(
             _reader(self.rows, "the predictions", on_progress),
             _reader(self.labels, "the labels"),
-            replace(job, columns=job.columns.having(on=names_in(self.on))),
+            self._with_ids(job),
         )
+
+    def _with_ids(self, job: Job) -> Job:
+        if self.labels is None:
+            return job
+        return replace(job, columns=job.columns.having(on=names_in(self.on)))
+
+    def _in_engine(self, job: Job) -> Progress | None:
+        rows, labels = map(_as_spark, (self.rows, self.labels))
+        for is_engine, extra in (is_spark, "spark"), (is_ibis, "sql"):
+            if is_engine(rows) and (labels is None or is_engine(labels)):
+                queries = require_extra("runscore.sources.queries", extra)
+                progress: Progress | None = queries.score_in_engine(rows, labels, job)
+                return progress
+        return None
 
     def _scaled_job(self, template: Accumulator, roles: dict[str, Any], notation: Notation) -> Job:
         blueprint, series = template.blueprint, names_in(self.series)
@@ -102,10 +144,11 @@ class Sources:
 def _reader(
     source: Any, origin: str, on_progress: OnProgress | None = None
 ) -> Callable[[Job], Iterator[Piece]]:
-    if _cluster_of(source):
+    if is_on_cluster(source):
         raise TypeError(
             f"{origin} cannot be on a cluster, since history= and labels= are worked out in this "
-            "process: pass files or a local table, or join the columns on the cluster first"
+            "process: pass files or a local table, or join the columns on the cluster first. "
+            "Spark joins the labels itself if both sides are its frames"
         )
     if (paths := _paths_in(source)) is not None:
         return partial(_files().read_files, paths, on_progress=on_progress)
@@ -113,15 +156,15 @@ def _reader(
 
 
 def is_on_cluster(source: Any) -> bool:
-    return _cluster_of(source) is not None
+    return _is_dask(source) or is_spark(_as_spark(source))
 
 
-def _cluster_of(source: Any) -> Callable[[Any, Job], Progress] | None:
-    if type(source).__module__.startswith("dask"):
-        return score_dask
-    if hasattr(type(source), "mapInArrow"):
-        return score_spark
-    return score_pandas_on_spark if hasattr(type(source), "to_spark") else None
+def _is_dask(source: Any) -> bool:
+    return type(source).__module__.startswith("dask")
+
+
+def _as_spark(source: Any) -> Any:
+    return from_pandas_on_spark(source) if hasattr(type(source), "to_spark") else source
 
 
 def _paths_in(source: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any, TypeAlias, TypeVar
 
 from runscore.core.accumulator import Accumulator
@@ -13,6 +14,7 @@ from runscore.metrics.suite import Suite
 from runscore.sources.columns import names_in
 from runscore.sources.models import comparing
 from runscore.sources.notation import Notation
+from runscore.sources.paths import StrPath
 from runscore.sources.running import Sources
 from runscore.wrappers.groups import GroupBy
 from runscore.wrappers.outputs import naming_outputs
@@ -36,6 +38,9 @@ def score(
     season: int | None = None,
     labels: Any = None,
     on: Names = None,
+    state: StrPath | None = None,
+    checkpoint: StrPath | None = None,
+    max_wait: timedelta | None = None,
     decimal: str = ".",
     thousands: str | None = None,
     encoding: str = "utf-8",
@@ -44,12 +49,13 @@ def score(
     row_names: bool = False,
     keep_totals: bool = False,
     **inputs: Names,
-) -> Template:
+) -> Template | Any:
     """A new accumulator like `metric`, filled from the named columns of `source`.
 
     `source` is a path, glob or folder or a list of them (CSV, TSV, JSON Lines, Parquet or Feather;
     text may be compressed); a pandas, Polars or Arrow table; a `pyarrow.dataset`; an Arrow stream,
-    such as a DuckDB query; or a Dask or Spark data frame, which is scored on its workers.
+    such as a DuckDB query; a Dask data frame, which is scored on its workers; or a Spark data frame
+    or an Ibis table, whose own engine computes the sums.
 
     `metric` is a template, and stays empty. Without one the default suite is used, for each `key`
     if there is one. If `y_pred` names several models, as a list of columns or a dict of them by
@@ -62,6 +68,10 @@ def score(
     `history` is a source of training rows. It gives each `series` its `naive_mae` and `naive_rmse`,
     from values `season` rows apart (1 by default), in the order of `t` or else as they come.
     `labels` is a source of the targets, which are joined to the predictions `on` these columns.
+
+    For a streaming Spark frame, this starts and returns a query that keeps the file `state`
+    current. Spark's `checkpoint` lies beside that by default. A prediction and its label, from a
+    second stream, wait for each other for `max_wait`.
 
     `decimal`, `thousands`, `encoding` and `time_format` (s, ms, us, ns, days, or as for `strptime`)
     say how text is written. In CSV, `escape` is the mark before a quote within quotes, `row_names`
@@ -94,9 +104,8 @@ def score(
         row_names=row_names,
         keep_totals=keep_totals,
     )
-    sources = Sources(source, history, series, season, labels, on)
-    filled: Template = sources.score(template, roles | inputs, notation, adds_comparison)
-    return filled
+    sources = Sources(source, history, series, season, labels, on, state, checkpoint, max_wait)
+    return sources.score(template, roles | inputs, notation, adds_comparison)
 
 
 def _default(key: Names, block: Names) -> Accumulator:

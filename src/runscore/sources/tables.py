@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
+from runscore.engines.databases import batches_of, is_ibis
 from runscore.inputs.numbers import library_of
 from runscore.sources.errors import reading
 from runscore.sources.job import PIECE_ROWS, Job, Piece
@@ -38,6 +39,9 @@ def _pieces(source: Any, job: Job, origin: str) -> Iterator[Piece]:
         found = job.columns.find(source.collect_schema().names(), origin)
         query = source.select(distinct(found))
         return pieces_of_batches(query.collect_batches(chunk_size=PIECE_ROWS), found, origin)
+    if is_ibis(source):
+        found = job.columns.find(source.columns, origin)
+        return pieces_of_batches(batches_of(source.select(distinct(found))), found, origin)
     if library == "pandas" and hasattr(source, "columns"):
         found = job.columns.find(header_of(source.columns, source.index.names), origin)
         levels = [name for name in distinct(found) if name not in source.columns]

@@ -20,7 +20,7 @@ from runscore.sources.notation import BadCell
 from runscore.sources.time_formats import TimeFormat
 from runscore.support.extras import require_extra
 
-_UNITS = {"s": "s", "%s": "s", "ms": "ms", "us": "us", "ns": "ns", "days": "D"}
+UNITS = {"s": "s", "%s": "s", "ms": "ms", "us": "us", "ns": "ns", "days": "D"}
 SMALLEST_SECONDS = 10**8  # in 1973, and beyond every count of days and every date in 8 digits
 _SPREADSHEET_DAYS = 30_000, 60_000  # from 1982 to 2064
 _NO_DATE = -1, 0, 9999_12_31, 9999_99_99  # what warehouses write where there is none
@@ -31,6 +31,8 @@ _DIGIT_DATES = {
     "%Y%m%d%H": (1900_01_01_00, 2261_12_31_23),
     "%y%m%d%H%M": (20_01_01_00_00, 68_12_31_23_59),
 }
+SURE_SECONDS = SMALLEST_SECONDS, _DIGIT_DATES["%Y%m%d%H"][0]
+"""From the first to below the second, a number can only count seconds."""
 
 _OPTION = "--time-format (time_format=)"
 _NUMBER_ADVICE = (
@@ -50,7 +52,7 @@ _compile = lru_cache(maxsize=16)(TimeFormat)
 
 def times(column: Any, time_format: str | None, zone: tzinfo) -> Any:
     """A column that `update` reads as the source means it. Dates begin in `zone`."""
-    unit = _UNITS.get(time_format or "")
+    unit = UNITS.get(time_format or "")
     form = _compile(time_format) if time_format and not unit else None
     if is_written(column, form):
         text = require_extra("runscore.sources.time_text", "files")
@@ -146,7 +148,7 @@ def _from_counts(counts: NDArray[Any], unit: str | None, zone: tzinfo) -> NDArra
 
 def _require_plausible_seconds(counts: NDArray[Any]) -> None:
     low, high = float(np.fmin.reduce(counts)), float(np.fmax.reduce(counts))
-    if low >= SMALLEST_SECONDS and high < _DIGIT_DATES["%Y%m%d%H"][0]:
+    if SURE_SECONDS[0] <= low and high < SURE_SECONDS[1]:
         return
     seconds = counts.astype(float)
     present = np.isfinite(seconds)

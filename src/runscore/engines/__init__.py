@@ -1,0 +1,1 @@
+"""Computes the statistics of a plan where the rows live: in Spark, or in a database."""

@@ -1,0 +1,59 @@
+"""Spark's data frames, classic or through Connect."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from runscore.engines.dialects import SPARK, Kind
+from runscore.engines.relations import Column, Relation
+
+_KINDS = {
+    **dict.fromkeys(["byte", "short", "integer", "long"], Kind.INTEGER),
+    **dict.fromkeys(["float", "double"], Kind.FLOAT),
+    **dict.fromkeys(["string", "char", "varchar"], Kind.TEXT),
+    "decimal": Kind.DECIMAL,
+    "boolean": Kind.BOOLEAN,
+    "date": Kind.DATE,
+    "timestamp": Kind.INSTANT,
+    "timestamp_ntz": Kind.NAIVE,
+}
+
+
+def is_spark(source: object) -> bool:
+    return hasattr(type(source), "mapInArrow")
+
+
+def is_stream(source: Any) -> bool:
+    return is_spark(source) and source.isStreaming
+
+
+def _quoted(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"
+
+
+class Spark:
+    dialect = SPARK
+
+    def __init__(self, frame: Any) -> None:
+        self._session = frame.sparkSession
+        self._frames: dict[str, Any] = {}
+
+    def open(self, table: Any, names: Sequence[str], prefix: str) -> Relation:
+        from pyspark.sql.functions import lit
+
+        columns = {
+            name: Column(f"{prefix}{i}", _KINDS.get(kind.typeName(), Kind.OTHER), kind)
+            for i, name in enumerate(names)
+            for kind in [table.schema[name].dataType]
+        }
+        renamed = (table[_quoted(name)].alias(column.sql) for name, column in columns.items())
+        # Spark uncaches a frame that equals a query's parameter. The constant tells them apart.
+        self._frames[prefix] = table.select(*renamed, lit(0).alias(f"{prefix}_"))
+        return Relation(self, f"SELECT * FROM {{{prefix}}}", columns)
+
+    def frame(self, sql: str) -> Any:
+        return self._session.sql(sql, **self._frames)
+
+    def fetch(self, sql: str, columns: Sequence[Column]) -> list[Any]:
+        return list(self.frame(sql).toArrow().columns)
