@@ -174,7 +174,7 @@ def test_the_command_line_uses_the_columns_names(tmp_path):
 
     pair = json.loads(run(["--json", f"--report={tmp_path}/page.html", f"--save={tmp_path}/s"]))
     assert pair["models"][pair["total"]["mae.better"]] == "a"
-    assert "a is better" in (tmp_path / "page.html").read_text("utf-8")
+    assert "a beats b" in (tmp_path / "page.html").read_text("utf-8")
     assert drawn(rs.load(tmp_path / "s")).startswith("metric b a ")
     total = json.loads(run(["--y-pred=c", "--json"]))["total"]
     assert {row["model"] for row in total if row["mae.contender"]} == {"a", "c"}
