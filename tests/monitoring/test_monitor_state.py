@@ -39,13 +39,13 @@ def test_a_save_after_any_row_loads():
 
 
 def test_a_save_with_more_matched_ids_than_max_pending_loads_and_forgets_the_oldest():
-    saves = []
-    monitor = replay(max_pending=3, on_match=lambda _: saves.append(rs.dumps(monitor)))
+    monitor = replay()
     for id in range(4):
         monitor.log_prediction(id, 1.0, t=id)
         monitor.log_label(id, 3.0, t=id)
-    assert json.loads(saves[-1])["matched"]["id"] == [0, 1, 2, 3]
-    assert rs.dumps(rs.loads(saves[-1])) == rs.dumps(monitor)
+    saved = json.loads(rs.dumps(monitor))
+    saved["monitor"]["max_pending"] = 3
+    assert json.loads(rs.dumps(rs.loads(json.dumps(saved))))["matched"]["id"] == [1, 2, 3]
 
 
 def test_a_merge_joins_the_pending_rows_of_all_sides_in_any_order():
@@ -93,6 +93,27 @@ def test_repeats_across_a_merge_go_by_time(on_repeat, expected):
 def test_a_refused_merge_names_the_difference(other, message):
     with pytest.raises((TypeError, ValueError), match=message):
         replay().merge(other)
+
+
+def test_a_pair_that_both_monitors_made_is_refused():
+    a, b = replay(), replay()
+    for monitor in a, b:
+        monitor.log_prediction("order", 1.0, t=0)
+        monitor.log_label("order", 3.0)
+    before = rs.dumps(a)
+    for other in b, a, a.copy():
+        with pytest.raises(ValueError, match="both have scored the id 'order'"):
+            a.merge(other)
+    assert rs.dumps(a) == before
+
+
+@pytest.mark.parametrize(("model", "t"), [("v2", 0), ("v1", 1000)], ids=["model", "time"])
+def test_an_id_that_both_monitors_scored_merges_if_the_predictions_differ(model, t):
+    a, b = replay(), replay()
+    for monitor, own, time in (a, "v1", 0), (b, model, t):
+        monitor.log_prediction("order", 1.0, time, model=own)
+        monitor.log_label("order", 3.0)
+    assert a.merge(b).count == 2
 
 
 def test_a_merge_past_the_limit_of_groups_changes_nothing():

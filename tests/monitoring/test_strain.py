@@ -110,8 +110,35 @@ def test_a_leap_that_was_believed_is_undone(before, wrong):
     stream(monitor, range(before))
     stream(monitor, range(-wrong, 0), START + YEAR)
     stream(monitor, range(before, 1000))
-    assert monitor.stats.matched > 980
+    assert (monitor.stats.matched, monitor.stats.expired) == (1000 + wrong, 0)
     assert (monitor.now, monitor.count > 580) == (START + 999, True)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_leap_that_was_believed_costs_no_waiting_row_and_leaves_no_bucket(restarts):
+    monitor = rs.Monitor(rs.GroupBy(rs.Timeline(rs.MAE(), MINUTE)), HOUR, clock="event")
+    stream(monitor, range(100))
+    monitor.log_prediction("waiting", 0.0, START + 99)
+    stream(monitor, range(-15, 0), START + YEAR)
+    if restarts:
+        saved = rs.dumps(monitor)
+        monitor = rs.loads(saved)
+        assert rs.dumps(monitor) == saved
+    stream(monitor, range(100, 200))
+    monitor.log_label("waiting", 1.0, START + 200)
+    assert (monitor.stats, monitor.count) == ((432, 216, 0, 0, 0, 0, 0, 0), 216)
+    assert max(monitor.result()[None]).timestamp() <= START + 200
+
+
+def test_rows_from_before_a_real_gap_expire_once_the_clock_has_run_on():
+    monitor = replay()
+    stream(monitor, range(100))
+    monitor.log_prediction(["old", "older"], [0.0, 0.0], START + 99)
+    stream(monitor, range(100, 200), START + YEAR)
+    monitor.log_label("old", 1.0)
+    assert monitor.stats.matched == 200
+    stream(monitor, range(200, 4000), START + YEAR)
+    assert (monitor.stats.expired, monitor.stats.pending) == (3, 0)
 
 
 @pytest.fixture
@@ -134,6 +161,18 @@ def test_a_jump_of_the_hosts_clock_has_no_lasting_effect(clocks, lasts, count):
         monitor.result()
     monitor.log_label(2, 1.0)
     assert (monitor.count, monitor.snapshot().late) == (count, 0)
+
+
+def test_a_lasting_jump_of_the_hosts_clock_costs_no_waiting_row_and_leaves_no_bucket(clocks):
+    monitor = rs.Monitor(rs.Timeline(rs.MAE(), HOUR), HOUR)
+    monitor.log_prediction("waiting", 0)
+    for clocks["error"] in (YEAR, 0):
+        monitor.result()
+        clocks["passed"] += 60
+        monitor.log_prediction(clocks["error"], 0)
+        monitor.log_label(clocks["error"], 1)
+    monitor.log_label("waiting", 4)
+    assert list(monitor.result().values()) == [2]
 
 
 def test_a_label_from_the_future_does_not_blind_a_timelines_alert(clocks):
@@ -209,7 +248,9 @@ def test_a_second_row_from_long_ago_costs_no_pair():
     monitor.log_prediction("wrong", 0.0, START - YEAR)
     monitor.log_label("first", 1.0, START)
     stream(monitor, range(20))
-    assert (monitor.stats, monitor.count) == ((43, 21, 0, 1, 0, 0, 0, 0), 21)
+    assert (monitor.stats, monitor.count) == ((43, 21, 1, 0, 0, 0, 0, 0), 21)
+    monitor.finish()
+    assert monitor.stats.expired == 1
 
 
 def test_a_yearly_stream_is_not_held_up():

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.settings import checked
-from runscore.monitoring.joining.join import SIDES
+from runscore.monitoring.joining.booking import SIDES
 from runscore.monitoring.joining.ledger import ENTRY
 from runscore.wrappers.windows import LONGEST, SHORTEST
 from runscore.wrappers.wrapper import require_within
@@ -81,6 +81,8 @@ class Pace(NamedTuple):
     lead: int = 0
     admitted: float = 1.0
     earlier: tuple[tuple[int, float], ...] = ()
+    trial: tuple[int, ...] = ()
+    """The event clock's `lag` and `lag_ends`, while a leap is on trial."""
 
 
 class Held(NamedTuple):

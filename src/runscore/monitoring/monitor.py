@@ -19,9 +19,10 @@ from runscore.core.settings import checked
 from runscore.monitoring import stored
 from runscore.monitoring.alerts import Alert
 from runscore.monitoring.held import Held, Pace, Settings, Stats, Views, sort_out
+from runscore.monitoring.joining.booking import SIDES
 from runscore.monitoring.joining.clocks import NO_TIME, Clock
 from runscore.monitoring.joining.form import Form
-from runscore.monitoring.joining.join import SIDES, Join
+from runscore.monitoring.joining.join import Join
 from runscore.monitoring.joining.views import View
 from runscore.monitoring.periods import (
     AT_ONCE,
@@ -31,6 +32,7 @@ from runscore.monitoring.periods import (
     nanoseconds,
     oldest_kept,
     window_of,
+    without_future,
 )
 from runscore.stores.buckets import NewestBuckets
 from runscore.stores.fields import StateError
@@ -114,7 +116,8 @@ class Monitor(Join):
 
     def make_locks(self) -> None:
         """Also for the child of a fork, which has none of the threads that held the old ones."""
-        self._gate, self._paused_by, self._in_flight = threading.RLock(), None, 0
+        self._gate, self._in_flight = threading.RLock(), 0
+        self._paused_by: int | None = None
         self._checking = threading.Lock()
         self._timer: threading.Thread | None = None
         self._next_tick = self._next_check = AT_ONCE
@@ -296,10 +299,13 @@ class Monitor(Join):
 
     def _rewind(self) -> None:
         """A window cannot go back, and would take all rows as late. It holds only the future."""
-        self._views = [
-            View(view.accumulator.fresh(), self.form) if window else view
-            for view, window in zip(self._views, self._windows, strict=True)
-        ]
+        views, wait = [], nanoseconds(self.settings.max_wait)
+        with self._paused():
+            for view, window in zip(self._live.values(), self._windows, strict=True):
+                if self._clock.has_returned and view.blueprint.bucket_start:
+                    view = without_future(view, self._clock.now, wait)
+                views.append(View(view.fresh() if window else view, self.form))
+            self._views = views
         self._next_tick = self._next_check = self._next_pruning = AT_ONCE
         logger.warning("the clock was wrong and has gone back, so windows of time start afresh")
 
@@ -323,6 +329,11 @@ class Monitor(Join):
         finally:
             self._clock.frozen_at = 0
 
+    def age_until(self, time_ns: int) -> None:
+        """Say how far a source with a backlog has been read, so that no row expires before that."""
+        if self.settings.clock == "wall":
+            self._clock.read_until = max(time_ns, NO_TIME)
+
     @contextmanager
     def _paused(self) -> Iterator[None]:
         """Hold other threads' rows back, so that the ledger and the views agree."""
@@ -343,9 +354,13 @@ class Monitor(Join):
             views = {name: view.copy() for name, view in self._live.items()}
             clock, sampler = self._clock, self._sampler
             shares = sampler.admitted, tuple(sampler.earlier)
-            pace = Pace(clock.support, clock.stride, self._lead, *shares)
-            now, counts, ahead = clock.for_expiry(), self._counts, self._ahead[:]
-            exported = self._ledger.export()
+            on_events = self.settings.clock == "event"
+            is_on_trial = on_events and clock.lag and clock.now < clock.lag_ends
+            trial = (clock.lag, clock.lag_ends) if is_on_trial else ()
+            pace = Pace(clock.support, clock.stride, self._lead, *shares, trial)
+            now = clock.now if on_events else clock.for_expiry()
+            counts, ahead = self._counts, self._ahead[:]
+            exported = self._export()
         rows = sort_out(*exported)
         return Held(self.settings, views, now, counts, rows, ahead, pace, self._alerts)
 
@@ -353,6 +368,7 @@ class Monitor(Join):
         """Add what a monitor held, whatever its settings. Views that it lacks stay as they are."""
         sides = [(side, held.rows[name].each()) for name, side in SIDES.items()]
         with self._paused():
+            self._require_other_pairs(held.rows["matched"])
             merged = [
                 view.copy().merge(held.views[name]) if name in held.views else view
                 for name, view in self._live.items()
@@ -368,7 +384,8 @@ class Monitor(Join):
     def _keep_pace(self, held: Held) -> None:
         clock, sampler, pace = self._clock, self._sampler, held.pace
         if self.settings.clock == "event":
-            clock.now = max(clock.now, held.now)
+            if held.now > clock.now:
+                clock.now, (clock.lag, clock.lag_ends) = held.now, pace.trial or (0, 0)
         elif clock.now - held.now > clock.lag and not self._counts["logged"]:
             # Labels may have queued up while the state lay on disk, and must find their rows.
             clock.lag = min(NEVER, clock.now - held.now)

@@ -37,3 +37,13 @@ def oldest_kept(timeline: Accumulator, now: int) -> int:
     labels = np.unique(np.frombuffer(state_of(timeline).store.listing(), BUCKET)["label"])
     kept = labels[labels <= now // 1000][-KEPT_BUCKETS:]
     return 1000 * int(kept[0]) if len(kept) else now
+
+
+def without_future(timeline: Accumulator, now: int, margin: int) -> Accumulator:
+    """A copy in which the pairs of buckets more than a margin ahead count as now."""
+    moved, state = timeline.fresh(), state_of(timeline.copy())
+    latest, present = (now + margin) // 1000, bucket_at(timeline, now)[0] // 1000
+    state_of(moved).merge(
+        state, orders=state.orders, retime=lambda labels: np.where(labels > latest, present, labels)
+    )
+    return moved

@@ -14,10 +14,10 @@ from runscore.inputs.keys import fit_keys
 from runscore.monitoring.alerts import Alert
 from runscore.monitoring.held import Held, Pace, Rows, Settings, Stats, Views
 from runscore.monitoring.joining import events
+from runscore.monitoring.joining.booking import SIDES
 from runscore.monitoring.joining.clocks import NO_TIME
 from runscore.monitoring.joining.form import Form
 from runscore.monitoring.joining.halves import Reader, as_weight, is_plain
-from runscore.monitoring.joining.join import SIDES
 from runscore.monitoring.joining.ledger import Guess
 from runscore.monitoring.upgrades import upgrade
 from runscore.stores.fields import Fields, StateError, require
@@ -39,9 +39,14 @@ def describe(held: Held) -> dict[str, Any]:
         "stats": {name: counts[name] for name in (*Stats._fields, "limited")},
         **{side: _describe_rows(side, rows) for side, rows in held.rows.items()},
         "ahead": [[documents.encode(id), *map(_describe, rest)] for id, *rest in held.ahead],
-        "pace": held.pace._asdict() | {"earlier": _describe(held.pace.earlier)},
+        "pace": _describe_pace(held.pace),
         "alerts": [alert.describe() for alert in held.alerts],
     }
+
+
+def _describe_pace(pace: Pace) -> dict[str, Any]:
+    named = pace._asdict().items()
+    return {name: _describe(each) for name, each in named if each or name != "trial"}
 
 
 def _describe_rows(side: str, rows: Rows) -> dict[str, Any]:
@@ -98,7 +103,7 @@ def _read(document: Any, own_kinds: dict[str, type] | None) -> Held:
     require(stats.logged == stats.matched + sum(stats[1:]), "the counts in 'stats' do not add up")
     now, ahead = _time(fields["now"]), list(map(decoder.ahead, fields["ahead"]))
     alerts = tuple(Alert.restore(each, own_kinds) for each in fields["alerts"])
-    held = Held(settings, views, now, counts, rows, ahead, _pace(fields["pace"]), alerts)
+    held = Held(settings, views, now, counts, rows, ahead, _pace(fields["pace"], now), alerts)
     require(counts.pop("pending") == held.pending, "'pending' must count the rows")
     return held
 
@@ -107,13 +112,16 @@ def _time(time: Any) -> int:
     return Fields({"now": time}, "now").integer("now", NO_TIME, LAST_TIME)
 
 
-def _pace(described: Any) -> Pace:
-    fields = Fields(described, *Pace._fields)
+def _pace(described: Any, now: int) -> Pace:
+    fields = Fields({"trial": []} | described, *Pace._fields)
+    trial = tuple(map(int, fields["trial"]))
+    lag, ends = trial or (0, 0)
+    require(0 <= lag <= now - NO_TIME and max(lag, abs(ends)) < 2**63, "'trial' is out of range")
     earlier = tuple((int(until), float(share)) for until, share in fields["earlier"])
     admitted = float(fields["admitted"])
     require(all(0 < share <= 1 for _, share in [*earlier, (0, admitted)]), "a share is not one")
     habits = fields.integer("support"), fields.integer("stride", 0, 2**63 - 1)
-    return Pace(*habits, fields.integer("lead", -100, 100), admitted, earlier)
+    return Pace(*habits, fields.integer("lead", -100, 100), admitted, earlier, trial)
 
 
 class _Decoder:

@@ -4,7 +4,7 @@ import time as _time
 from inspect import isbuiltin
 
 import cython
-from cython import bint
+from cython import bint, void
 from cython.cimports.cpython.time import time_ns
 from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint64_t
 
@@ -27,8 +27,11 @@ def gap(start: int64_t, end: int64_t) -> uint64_t:
 class Clock:
     """The wall's, or the events'. The methods that move it tell whether it went back.
 
-    Wall: until `lag_ends`, rows age by a clock that is `lag` behind, the time spent on disk.
-    While a journal is replayed, the clock is `frozen_at` the time when each part of it came.
+    Until `lag_ends`, rows age by a clock that is `lag` behind: the time spent on disk, or a leap
+    that is on trial. It `has_returned` if it last went back to where such a leap began.
+
+    Wall: while a journal is replayed, the clock is `frozen_at` the time when each part of it came.
+    Rows do not age past the time that their source has been `read_until`.
 
     Events: `stride` is about the longest recent step, and `support` counts the rows since the
     last leap. `patience` is the longest step that can do no harm.
@@ -38,6 +41,7 @@ class Clock:
         self.is_wall, self.max_wait, self.patience, self.now = is_wall, max_wait, patience, NO_TIME
         self.lag = self.lag_ends = self.support = self.stride = self.behind = 0
         self.frozen_at = self.doubted_at = 0
+        self.read_until, self.has_returned = INT64_MAX, False
         self.mock = None if isbuiltin(_time.time_ns) else _time.time_ns  # a test may replace it
         if is_wall:
             self.now = _time.time_ns()
@@ -63,24 +67,42 @@ class Clock:
             if steady - self.doubted_at < _DOUBT:
                 self.now = steady + self.offset
                 return False
+        harmless = max(self.patience, cython.cast(uint64_t, _JUMP))
+        if gap(0, jump) > harmless:
+            self.put_on_trial(reading - jump, reading)
+        elif gap(jump, 0) > harmless:
+            self.go_back(reading)
         self.now, self.offset, self.doubted_at = reading, reading - steady, 0
-        return jump < 0 and gap(jump, 0) > max(self.patience, cython.cast(uint64_t, _JUMP))
+        return gap(jump, 0) > harmless
+
+    def put_on_trial(self, start: int64_t, end: int64_t) -> void:
+        """A leap may prove wrong, so it ages no row until the clock has run on for `max_wait`."""
+        self.lag = min(gap(start, end), cython.cast(uint64_t, INT64_MAX))
+        wait: int64_t = self.max_wait
+        self.lag_ends = min(end, INT64_MAX - wait) + wait
+
+    def go_back(self, time: int64_t) -> void:
+        self.has_returned = self.now < self.lag_ends and not self.is_long(time, self.now - self.lag)
+        self.now, self.lag, self.lag_ends = time, 0, 0
 
     def is_leap(self, time: int64_t) -> bint:
         """Whether a step to this time would be harmful if wrong, and is unlike the stream."""
         step = gap(self.now, time)
         return step > self.patience and step // 4 > cython.cast(uint64_t, self.stride)
 
-    def follow(self, time: int64_t) -> bint:
+    def follow(self, time: int64_t, is_confirmed: bint) -> bint:
         """Move the event clock for a row. It goes back once most rows say that a leap was wrong."""
         self.behind = self.behind + 1 if self.is_long(time, self.now) else 0
         if self.behind > max(self.support, _MANY_BEHIND):
-            self.now, self.behind, self.support, self.stride = time, 0, 0, 0
+            self.go_back(time)
+            self.behind = self.support = self.stride = 0
             return True
         if time > self.now:
             step = min(gap(self.now, time), cython.cast(uint64_t, INT64_MAX))
             if self.is_leap(time):
                 self.support = 0
+            if is_confirmed and self.is_long(self.now, time):
+                self.put_on_trial(self.now, time)
             if self.now != _NO_TIME:
                 self.stride = max(cython.cast(int64_t, step), self.stride - self.stride // 16)
             self.now = time
@@ -91,4 +113,4 @@ class Clock:
         return gap(start, end) > self.max_wait
 
     def for_expiry(self) -> int64_t:
-        return self.now - self.lag if self.now < self.lag_ends else self.now
+        return min(self.now - self.lag if self.now < self.lag_ends else self.now, self.read_until)

@@ -56,7 +56,7 @@ cdef class Ledger:
     cdef Queue pending, matched
     cdef list ids, keys, details
     cdef uint64_t salt
-    cdef uint32_t mask, warmth
+    cdef uint32_t mask
     cdef int64_t serial
     cdef int free, warmed
 

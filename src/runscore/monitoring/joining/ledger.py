@@ -14,6 +14,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_int, pointer, void
+from cython.cimports.cpython.list import PyList_GET_ITEM
 from cython.cimports.cpython.object import PyObject
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.runscore.monitoring.joining.ledger import FREE, MATCHED, PREDICTION, Bin, Entry
@@ -165,7 +166,7 @@ class Ledger:
             PyObject_GC_UnTrack(cython.cast(pointer[PyObject], column))
         self.salt, self.mask, self.serial, self.free = secrets.randbits(64) | 1, 7, 0, 0
         self.bins: pointer[Bin] = cython.NULL
-        self.warmed = self.warmth = 0  # the sum is kept only so that the fetches are not elided
+        self.warmed = 0
         self.entries.at(0)
         self.widen()
 
@@ -270,18 +271,19 @@ class Ledger:
         """Fetch the bins of ids that are about to be looked up, so that cache misses overlap."""
         for id in ids:
             if type(id) is str or type(id) is int:
-                self.warmth += self.bins[self.tag(id) & self.mask].tag
+                self.expect(id)
         return 0
 
     def drop_first(self, queue: Queue) -> cython.int:
-        """Drop the oldest entry. Now and then, first fetch the bins of the next ones to go.
+        """Drop the oldest entry. Now and then, first fetch the next ones' bins and ids.
 
         Their cache misses then overlap, where each would otherwise be waited for alone.
         """
         self.warmed -= 1
         slot = queue.head if self.warmed < 0 else 0
         while slot and self.warmed < _LOOK_AHEAD:
-            self.warmth += self.bins[self.entry(slot).tag & self.mask].tag
+            prefetch(self.bins + (self.entry(slot).tag & self.mask))
+            prefetch(PyList_GET_ITEM(self.ids, slot))
             slot, self.warmed = self.entry(slot).after, self.warmed + 1
         self.warmed = max(0, self.warmed)
         return self.drop(queue.first())
