@@ -19,8 +19,8 @@ def run():
         flood()
 
 
-def month():
-    """Each hour brings 300 visitors who never come back."""
+def month(visitors=10_000, days=30):
+    """Each hour brings visitors who never come back."""
     process, hour = psutil.Process(), timedelta(hours=1)
     views = {
         "now": rs.GroupBy(rs.TimeRolling(rs.Suite(), hour)),
@@ -30,13 +30,13 @@ def month():
     monitor = rs.Monitor(
         views, hour, clock="event", retention=24 * hour, alerts=alerts, check_every=hour
     )
-    sizes, ones = [], np.ones(300)
-    for number in range(30 * 24):
-        ids = [f"visitor-{number}-{i}" for i in range(300)]
+    sizes, ones = [], np.ones(visitors)
+    for number in range(days * 24):
+        ids = [f"visitor-{number}-{i}" for i in range(visitors)]
         monitor.log_prediction(ids, ones, 3600 * number, ids)
         monitor.log_label(ids, ones, 3600 * number + 1800)
         sizes.append(process.memory_info().rss / 1e6)
-    assert monitor.stats.matched == 30 * 24 * 300
+    assert monitor.stats.matched == days * 24 * visitors
     fifths = ", ".join(f"{part.max():.0f}" for part in np.array_split(np.array(sizes), 5))
     note("resident memory in each fifth of a month of churning keys", f"{fifths} MB", "flat")
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -54,9 +55,9 @@ main(sys.argv[1], int(sys.argv[2]))
 
 
 @contextmanager
-def watching(*arguments):
+def watching(*arguments, refresh="50ms"):
     """A watcher that is ended with `kill -9`."""
-    command = [*WATCH, "--refresh", "50ms", *map(str, arguments)]
+    command = [*WATCH, "--refresh", refresh, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
             yield process
@@ -138,38 +139,61 @@ def http_kills(folder, pairs=1_000_000):
     note(f"{KILLS} kills under load by HTTP", verdict(result, pairs, expected), "the batch answer")
 
 
-def kafka(folder, pairs=1_000_000):
-    predictions, labels, expected = lines(pairs)
-    with Broker(folder) as broker:
-        broker.create("p", "l")
-        broker.send(
-            (topic, i % 4, side[i])
-            for i in range(pairs)
-            for topic, side in [("p", predictions), ("l", labels)]
-        )
-        source = "--kafka", broker.address, "--topic", "p", "--topic", "l"
-        if is_wanted(label := "events a second from Kafka"):
-            command = sys.executable, "-c", LOOP, broker.address, str(2 * pairs)
-            peer = 2 * pairs / min(float(subprocess.check_output(command)) for _ in "12")
-            with watching(*source, "--state", folder / "kafka.json") as process:
-                first, start = until_logged(process, 1), time.perf_counter()
-                verdict(until_logged(process, 2 * pairs), pairs, expected)
-                own = (2 * pairs - first["stats"]["logged"]) / (time.perf_counter() - start)
-            target = "3×" + " **missed**" * (own / peer < 3)
-            figures = f"{own:,.0f} | json.loads and river {peer:,.0f} | {own / peer:.2f}×"
-            print(f"| {label} | {figures} | {target} |", flush=True)
-        if is_wanted(label := f"{KILLS} kills under load from Kafka"):
-            arguments = *source, "--state", folder / "kafka-kills.json", "--checkpoint", "1ms"
-            rng = random.Random(0)
-            for _ in range(KILLS):
-                with watching(*arguments) as process:
-                    logged = until_logged(process, 0)["stats"]["logged"]
-                    until_logged(process, min(logged + 1, 2 * pairs))
-                    time.sleep(rng.uniform(0, 0.08))
-            with watching(*arguments) as process:
-                result = until_logged(process, 2 * pairs)
-            figure = f"{verdict(result, pairs, expected)}; the last resumed at {logged:,} rows"
-            note(label, figure, "the batch answer")
+def messages(predictions, labels, topics="pl"):
+    for i, pair in enumerate(zip(predictions, labels, strict=True)):
+        for topic, line in zip(topics, pair, strict=True):
+            yield topic, i % 4, line
+
+
+def kafka_speed(label, broker, folder, pairs=1_000_000):
+    *sides, expected = lines(pairs)
+    broker.create("p", "l")
+    broker.send(messages(*sides))
+    command = sys.executable, "-c", LOOP, broker.address, str(2 * pairs)
+    peer = 2 * pairs / min(float(subprocess.check_output(command)) for _ in "12")
+    source = "--kafka", broker.address, "--topic", "p", "--topic", "l"
+    with watching(*source, "--state", folder / "kafka.json") as process:
+        first, start = until_logged(process, 1), time.perf_counter()
+        verdict(until_logged(process, 2 * pairs), pairs, expected)
+        own = (2 * pairs - first["stats"]["logged"]) / (time.perf_counter() - start)
+    target = "3×" + " **missed**" * (own / peer < 3)
+    figures = f"{own:,.0f} | json.loads and river {peer:,.0f} | {own / peer:.2f}×"
+    print(f"| {label} | {figures} | {target} |", flush=True)
+
+
+def kafka_kills(label, broker, folder, pairs=1_000_000):
+    """Each watcher starts on a backlog, saves some of it, and dies as the next rows pour in."""
+    *sides, expected = lines(pairs)
+    state, step = folder / "kafka-kills.json", pairs // KILLS
+    rng, turn, starts, lost = random.Random(0), threading.Semaphore(0), [], []
+
+    def paced():
+        for number, message in enumerate(messages(*sides, "PL")):
+            if not number % step:
+                turn.acquire()
+            yield message
+
+    def saved():
+        return int(re.search(rb'"logged": ?(\d+)', state.read_bytes())[1])
+
+    broker.create("P", "L")
+    threading.Thread(target=broker.send, args=[paced()], daemon=True).start()
+    source = "--kafka", broker.address, "--topic", "P", "--topic", "L", "--state", state
+    arguments = *source, "--checkpoint", "1ms", "--max-pending", 100_000
+    for kill in range(KILLS):
+        turn.release()
+        with watching(*arguments, refresh="2ms") as process:
+            starts.append(until_logged(process, 0) and saved())
+            while saved() <= 2 * kill * step:
+                process.stdout.readline()
+            turn.release()
+            row = (2 * kill + 1) * step + rng.randrange(1, step // 2)
+            seen = until_logged(process, row)["stats"]["logged"]
+        lost.append(seen - saved())
+    with watching(*arguments) as process:
+        figure = verdict(until_logged(process, 2 * pairs), pairs, expected)
+    figure += f"; {len(set(starts))} checkpoints to resume from, up to row {starts[-1]:,}"
+    note(label, f"{figure}; {min(lost):,} to {max(lost):,} rows read again", "the batch answer")
 
 
 def large_state(folder, rows=5_000_000):
@@ -322,7 +346,11 @@ def run():
             live_page(Path(name))
         if is_wanted("the longest pause for an alert on"):
             alert_pauses()
-        if is_available() and is_wanted(
-            f"events a second from Kafka, {KILLS} kills under load from Kafka"
-        ):
-            kafka(Path(name))
+        trials = {
+            "events a second from Kafka": kafka_speed,
+            f"{KILLS} kills under load from Kafka": kafka_kills,
+        }
+        if is_available() and (wanted := list(filter(is_wanted, trials))):
+            with Broker(name) as broker:
+                for label in wanted:
+                    trials[label](label, broker, Path(name))

@@ -11,13 +11,21 @@ POM = """<project><modelVersion>4.0.0</modelVersion>
 <dependencies><dependency>{}</dependency></dependencies></project>"""
 KAFKA = """
 <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>4.4.0</version>"""
+PASSWORD = "only-for-tests"
 SETTINGS = """
 process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:{controller}
-listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}
-advertised.listeners=PLAINTEXT://127.0.0.1:{port}
+listeners=PLAINTEXT://127.0.0.1:{port},SASL_SSL://127.0.0.1:{secure},CONTROLLER://127.0.0.1:{controller}
+advertised.listeners=PLAINTEXT://127.0.0.1:{port},SASL_SSL://127.0.0.1:{secure}
+sasl.enabled.mechanisms=PLAIN
+listener.name.sasl_ssl.plain.sasl.jaas.config=\\
+    org.apache.kafka.common.security.plain.PlainLoginModule required user_runscore="{password}";
+ssl.keystore.type=PKCS12
+ssl.keystore.location={folder}/keys
+ssl.keystore.password={password}
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
 log.dirs={folder}/logs
 auto.create.topics.enable=false
 offsets.topic.replication.factor=1
@@ -54,10 +62,22 @@ class Broker:
     def __init__(self, folder):
         from confluent_kafka.admin import AdminClient
 
-        self.folder, port = Path(folder), free_port()
+        self.folder, port, secure = Path(folder), free_port(), free_port()
         self.address = f"127.0.0.1:{port}"
         self.settings = {"bootstrap.servers": self.address, "log_level": 0}
-        text = SETTINGS.format(port=port, controller=free_port(), folder=self.folder)
+        keys = "-alias", "broker", "-keystore", "keys", "-storepass", PASSWORD
+        subject = "-dname", "CN=127.0.0.1", "-ext", "san=ip:127.0.0.1"
+        run(self.folder, "keytool", "-genkeypair", "-keyalg", "EC", *subject, *keys)
+        run(self.folder, "keytool", "-exportcert", "-rfc", "-file", "certificate", *keys)
+        self.secure_address = f"127.0.0.1:{secure}"
+        self.secure_settings = {
+            "security.protocol": "SASL_SSL",
+            "ssl.ca.location": self.folder / "certificate",
+            "sasl.mechanism": "PLAIN",
+            "sasl.username": "runscore",
+        }
+        ports = {"port": port, "secure": secure, "controller": free_port()}
+        text = SETTINGS.format(**ports, folder=self.folder, password=PASSWORD)
         (self.folder / "server.properties").write_text(text)
         self._java = "java", "-Xmx700m", "-cp", fetch_jars(self.folder, KAFKA)
         formatting = "format", "-t", "cnVuc2NvcmUtYnJva2VyIQ", "-c", "server.properties"

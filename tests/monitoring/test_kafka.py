@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import runscore as rs
 from runscore.cli.main import main
-from tests.monitoring.broker import Broker, finish, is_available
+from tests.monitoring.broker import PASSWORD, Broker, finish, is_available
 
 kafka = pytest.importorskip("confluent_kafka")
 admin = pytest.importorskip("confluent_kafka.admin")
@@ -71,6 +71,30 @@ def test_a_replay_matches_all_across_kills_restarts_and_shards(broker, watch, fo
     assert_whole({"stats": whole.stats._asdict(), "total": whole.result()}, 241_000)
     other = watch(*reading(broker, "a", folder / "1.json"), "--shard", "2/2")
     assert other.wait(40) == 1
+
+
+def test_a_backlog_older_than_max_wait_matches_on_the_wall_clock(broker, watch, wait_for):
+    broker.create("c-p", "c-l")
+    broker.send(events("c", range(100_000)))
+    process = watch("--kafka", broker.address, "--topic=c-p", "--topic=c-l", "--max-wait=1m")
+    assert_whole(process.wait_until_logged(200_000), 100_000)
+    broker.send([("c-p", 0, json.dumps({"id": "alone", "y_pred": 0, "t": START + 100_000}))])
+    wait_for(lambda: process.results[-1]["stats"]["expired"] == 1)
+
+
+def test_sasl_over_tls(broker, watch, folder, wait_for):
+    def connect(password):
+        settings = broker.secure_settings | {"sasl.password": password}
+        (folder / password).write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+        options = "--topic=d-p", "--topic=d-l", "--kafka-config", folder / password
+        return watch("--kafka", broker.secure_address, *options, "--clock=event")
+
+    broker.create("d-p", "d-l")
+    broker.send(events("d", range(100)))
+    welcome, stranger = connect(PASSWORD), connect("not-the-password")
+    assert_whole(welcome.wait_until_logged(200), 100)
+    wait_for(lambda: "Authentication failed" in "".join(stranger.messages))
+    assert "not-the-password" not in "".join(stranger.messages)
 
 
 def test_changes_to_topics_are_noticed(broker, watch, folder, wait_for):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import threading
 import time
@@ -9,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,10 @@ from numpy.typing import NDArray
 
 from runscore.inputs.clock import from_seconds
 from runscore.monitoring.joining.events import as_nanoseconds
+from runscore.monitoring.joining.join import stamp
+from runscore.monitoring.periods import nanoseconds
 from runscore.monitoring.service.inbox import Inbox
-from runscore.monitoring.service.ordering import LATEST, Backlog, interleave
+from runscore.monitoring.service.ordering import EARLIEST, LATEST, Backlog, interleave
 from runscore.monitoring.service.threads import OnEnd, start
 from runscore.support.extras import require_extra
 
@@ -57,12 +61,16 @@ class _Partition:
 @contextmanager
 def consuming(subscription: Subscription, inbox: Inbox, on_end: OnEnd) -> Iterator[None]:
     with closing(_Reader(subscription, inbox)) as reader:
+        # Each batch of messages would set the collector off, only to be freed just after.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(10 * BATCH)
         thread = start(reader.run, on_end)
         try:
             yield
         finally:
             reader.stopped.set()
             thread.join()
+            gc.set_threshold(*thresholds)
 
 
 class _Reader:
@@ -74,7 +82,8 @@ class _Reader:
         self.stopped = threading.Event()
         self._partitions: dict[Place, _Partition] = {}
         self._sizes: dict[str, int] = {}
-        self._by_time = inbox.monitor.settings.clock == "event"
+        self._settings = inbox.monitor.settings
+        inbox.monitor.age_until(EARLIEST)
         if fixed := _FIXED.keys() & subscription.settings.keys():
             raise ValueError(f"Kafka's {fixed.pop()} cannot be set, or events might be lost")
         for topic in subscription.topics:
@@ -106,8 +115,7 @@ class _Reader:
                 self._survey(asked)
                 asked, due = None, time.monotonic() + SURVEY_SECONDS
             self._receive(self._consumer.consume(BATCH, POLL_SECONDS))
-            if self._by_time:
-                self._release()
+            self._release()
 
     def _survey(self, answers: dict[str, Any]) -> None:
         """Notice new topics and partitions, and topics that were made anew."""
@@ -154,13 +162,14 @@ class _Reader:
         self._inbox.complain(f"{what}, so events may be lost")
 
     def _receive(self, messages: list[Any]) -> None:
+        kind, notices = self._kafka.Message, []
+        if any(map(kind.error, messages)):
+            notices = [message for message in messages if message.error()]
+            messages = [message for message in messages if not message.error()]
         arrived: defaultdict[Place, list[Any]] = defaultdict(list)
-        notices = []
-        for message in messages:
-            if message.error() is None:
-                arrived[message.topic(), message.partition()].append(message)
-            else:
-                notices.append(message)
+        for topic, of_topic in groupby(messages, kind.topic):
+            for number, run in groupby(of_topic, kind.partition):
+                arrived[topic, number] += run
         for place, own in arrived.items():
             if place in self._partitions:
                 self._decode(place, own)
@@ -197,17 +206,20 @@ class _Reader:
             for other in self._partitions.values():
                 other.ended_at = other.ended_at and time.monotonic()
         partition.fetched, partition.ended_at = messages[-1].offset() + 1, None
-        lines = self._inbox.decoder.decode_each([message.value() or b"" for message in messages])
-        for line, message in zip(lines, messages, strict=True):
-            if line is not None and line.t is None and line.t_ns is None:
-                kind, milliseconds = message.timestamp()
-                line.t_ns = milliseconds * 1_000_000 if kind and 0 <= milliseconds < 2**43 else None
-        if self._by_time:
-            offsets = [message.offset() for message in messages]
-            partition.backlog.extend(lines, offsets, self._times_of(lines))
+        kind = self._kafka.Message
+        lines = self._inbox.decoder.decode_each([text or b"" for text in map(kind.value, messages)])
+        stamp(lines, map(kind.timestamp, messages))
+        if partition.backlog.lines or not self._is_timely(lines[0]):
+            partition.backlog.extend(lines, list(map(kind.offset, messages)), self._times_of(lines))
             return
+        partition.backlog.note(self._times_of(lines[-2:]))
         for at, reason in self._log(lines, {place: partition.fetched}):
             self._report(place, messages[at].offset(), reason)
+
+    def _is_timely(self, line: Any) -> bool:
+        """Whether a line is so recent on the wall clock that it need not wait its turn."""
+        age = time.time_ns() - int(self._times_of([line])[0])
+        return self._settings.clock == "wall" and age < nanoseconds(self._settings.max_wait) // 2
 
     def _times_of(self, lines: list[Any]) -> NDArray[np.int64]:
         """A line without a valid time is due at once."""
@@ -235,8 +247,11 @@ class _Reader:
                 act = self._consumer.pause if is_ahead else self._consumer.resume
                 act([self._kafka.TopicPartition(*place)])
                 partition.is_paused = is_ahead
-        if not released:
-            return
+        if released:
+            self._log_by_time(released)
+        self._inbox.monitor.age_until(until)
+
+    def _log_by_time(self, released: dict[Place, Any]) -> None:
         lines = [line for own, _, _ in released.values() for line in own]
         order = interleave([times for _, _, times in released.values()])
         ends = {place: offsets[-1] + 1 for place, (_, offsets, _) in released.items()}

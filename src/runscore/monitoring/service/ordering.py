@@ -1,4 +1,4 @@
-"""Interleaves partitions by time, so that the event clock follows the slowest."""
+"""Interleaves partitions by time, so that rows age with the slowest."""
 
 from __future__ import annotations
 
@@ -23,6 +23,9 @@ class Backlog:
         self.lines += lines
         self.offsets += offsets
         self.times = np.append(self.times, times)
+        self.note(times)
+
+    def note(self, times: NDArray[np.int64]) -> None:
         self._recent = [*self._recent, *times[times > EARLIEST][-2:].tolist()][-2:]
 
     @property
