@@ -93,16 +93,14 @@ def from_csv(table, path, label="CSV, 10M rows, default suite"):
         label,
         lambda: rs.score(path).result(),
         {
+            "Polars": lambda: scan.select(**POLARS_FIVE).collect(engine="streaming"),
+            "DuckDB": lambda: sql(SQL_FIVE, f"read_csv('{path}', columns={declared}, header=true)"),
             "pyarrow reading": lambda: pyarrow.csv.read_csv(path, convert_options=typed),
             "pyarrow streaming": lambda: sum(
                 map(len, pyarrow.csv.open_csv(path, convert_options=typed))
             ),
         },
-        1 / 1.1,
-        beside={
-            "Polars": lambda: scan.select(**POLARS_FIVE).collect(engine="streaming"),
-            "DuckDB": lambda: sql(SQL_FIVE, f"read_csv('{path}', columns={declared}, header=true)"),
-        },
+        1,
     )
 
 

@@ -40,7 +40,7 @@ def postgres(ibis, postgres_url):
     return backend
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # other tests need a Spark with other settings
 def spark(ibis):
     if not shutil.which("java"):
         pytest.skip("Spark needs Java, and there is none")

@@ -1,6 +1,5 @@
 """`runscore score URL`, and the databases that no test can start."""
 
-import json
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -130,7 +129,7 @@ def test_rows_that_change_between_queries_are_fetched_once(postgres, caplog):
     postgres.raw_sql("create sequence growth")
     query = "select n as y_true, 0 as y_pred from generate_series(1, nextval('growth')) as n"
     found = rs.score(table_of_query(postgres, query), rs.Suite(rs.MAE(), rs.MedianAE()))
-    assert json.dumps(found.result()) == '{"mae": 2.5, "median_ae": 2.5}'
+    assert set(found.result().values()) == {(found.count + 1) / 2}
     assert "the rows changed" in caplog.text
 
 

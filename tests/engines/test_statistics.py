@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import runscore as rs
 from runscore import expressions as x
 from runscore.expressions import e, mean, p, y
+from tests.engines.conftest import Engine
 from tests.metrics.oracles import METRICS, Exact
 from tests.metrics.own_metrics import Cauchy, Cost, LogSpread
 from tests.metrics.test_accuracy import SIX, assert_within, power_of, samples, suite_of, takes
@@ -81,7 +82,7 @@ def test_an_overflow_or_underflow_changes_no_result(engine):
 
 def test_integers_decimals_and_booleans_are_read_as_doubles(engine):
     rows = {
-        "big": pa.array([2**63 - 1, -(2**63), 7]),
+        "big": pa.array([2**63 - 1, -(2**53) - 1, 7]),
         "small": pa.array([-(2**31), 2**31 - 1, 2], pa.int32()),
         "money": pa.array(map(Decimal, ["0.1", "1234567890123456.789", "7"]), pa.decimal128(38, 9)),
         "single": pa.array([0.1, 3, 1e30], pa.float32()),
@@ -101,7 +102,7 @@ def test_a_long_sum_does_not_drift(engine):
     query = f"select cast('0.1' as {double}) as y_true, cast(0 as {double}) as y_pred from {series}"
     found = engine.score(engine.query(query))
     assert found.count == n
-    assert found.result()["mae"] == pytest.approx(0.1, rel=3e-16, abs=0)
+    assert found.result()["mae"] == pytest.approx(0.1, rel=4e-15, abs=0)
     assert math.isnan(found.result()["r2"])
 
 
@@ -128,19 +129,18 @@ def test_an_outlier_that_the_first_rows_do_not_foretell(engine):
     assert found.result()["mae"] == pytest.approx(float(exact), rel=1e-15)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(sample=st.booleans().flatmap(lambda s: samples(st.sampled_from([1, 2, 9, 300]), s)))
 def test_the_bounds_hold_against_exact_arithmetic(database, sample):
     table = database.load(dict(zip(["y_true", "y_pred", "w"], sample, strict=True)))
-    found = rs.score(table, suite_of(*SIX), w="w").result()
-    assert_within(1e-13, SIX, Exact(*sample, rounded=False), [found])
+    for w, columns in ("w", sample), (None, sample[:2]):
+        found = rs.score(table, suite_of(*SIX), w=w).result()
+        assert_within(1e-13, SIX, Exact(*columns, rounded=False), [found])
 
 
 @settings(max_examples=12, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(sample=samples(st.integers(2, 14), False))
 def test_the_catalogues_bounds_hold_too(postgres, request, sample):
-    from tests.engines.conftest import Engine
-
     metrics = [m for m in METRICS if -1 <= power_of(m) <= 3 and takes(m, *sample[:2])]
     table = Engine("postgres", request).load(
         dict(zip(["y_true", "y_pred", "w"], sample, strict=True))

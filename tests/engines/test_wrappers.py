@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import runscore as rs
-from tests.engines.conftest import assert_same
+from tests.engines.conftest import Engine, assert_same
 from tests.engines.test_statistics import N, ordinary
 from tests.metrics.own_metrics import Cauchy
 
@@ -127,8 +127,6 @@ def test_counts_since_1970(engine):
 
 
 def test_nanoseconds(duckdb, request):
-    from tests.engines.conftest import Engine
-
     rows = ordinary() | {"t": pa.array(np.arange(N) * 7 - 999, pa.timestamp("ns"))}
     Engine("duckdb", request).check(rows, rs.Decayed(rs.MAE(), timedelta(microseconds=2)), t="t")
 

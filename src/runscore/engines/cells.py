@@ -20,7 +20,6 @@ from runscore.engines.times import Times
 from runscore.expressions.plan import Sketch, Statistic
 
 SAMPLE_ROWS = 32
-MOST_SURVEYS = 2
 MOST_AGGREGATES = 800
 MOST_BLOCKS = 1_000_000
 FEWEST_SPANS = 8
@@ -43,7 +42,7 @@ class _Found(NamedTuple):
 
 
 class Cells:
-    def __init__(self, rows: Rows, times: Times | None) -> None:
+    def __init__(self, rows: Rows, times: Times | None, sums: type[Sums] = Sums) -> None:
         self._rows, self._writer, self._times = rows, rows.writer, times
         self._keys, self._slot, fading = rows.labels("key"), [], None
         self._counts = [_count(lane.counts) for lane in rows.lanes]
@@ -52,7 +51,7 @@ class Cells:
             self._slot = [Column(times.slot(self._span), Kind.INTEGER)]
             self._latest = f"MAX(CASE WHEN {rows.counts} THEN {times.sql} END)"
             fading = times.fading(self._slot[0].sql) if times.fade else None
-        self._sums = Sums(rows, fading)
+        self._sums = sums(rows, fading)
         self._aggregates = list(dict.fromkeys(self._sums.aggregates()))
         if len(self._aggregates) > MOST_AGGREGATES:
             raise CannotLower(f"the query would need more than {MOST_AGGREGATES} aggregates")
@@ -89,7 +88,7 @@ class Cells:
     def _guided(self, source: Source, by: list[Column]) -> Iterator[Source]:
         """The rows with ever better guides."""
         yield (guided := source)
-        for _ in range(MOST_SURVEYS):
+        for _ in range(self._sums.most_surveys):
             yield (guided := surveyed(self._writer, source, by, self._sums.survey(), guided))
 
     def _fetch(self, source: Source, by: list[Column], is_guessed: bool, most: int) -> _Found:

@@ -45,6 +45,8 @@ class Dialect:
     """Equality by which null is null, in a form that a join can hash."""
     fence: str = ""
     """Ends a subquery whose columns would otherwise be computed anew at each use."""
+    prefers_integers: bool = False
+    """Whether `IntegerSums` are worth a try."""
     fold: Callable[[str], str] = str.lower
     """What becomes of a name without quotes."""
 
@@ -71,6 +73,7 @@ BY_BACKEND = {
         microseconds=_POSTGRES_EPOCH,
         same="ARRAY[{}] = ARRAY[{}]",
         fence=" OFFSET 0",
+        prefers_integers=True,
     ),
     "duckdb": Dialect(
         double="DOUBLE",

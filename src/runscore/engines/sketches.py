@@ -36,7 +36,7 @@ def fetch_bins(
         middle = _middle(lane.spell_out(sketch.term), min(sketch.dropped_bits, _MOST_DROPPED_BITS))
         asked = [*by, Column(writer.term(middle), Kind.FLOAT), Column("COUNT(*)", Kind.INTEGER)]
         if sums.is_weighted:
-            asked += [Column(sql, Kind.FLOAT) for sql in sums.halves(sums.weight(lane))]
+            asked += [Column(sql, Kind.FLOAT) for sql in sums.parts(sums.weight(lane))]
         found = rows.fetch(
             asked, source.sql, where=lane.counts, groups=len(by) + 1, given=source.given
         )

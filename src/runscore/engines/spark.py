@@ -7,6 +7,7 @@ from typing import Any
 
 from runscore.engines.dialects import SPARK, Kind
 from runscore.engines.relations import Column, Relation
+from runscore.support.extras import require_extra
 
 _KINDS = {
     **dict.fromkeys(["byte", "short", "integer", "long"], Kind.INTEGER),
@@ -56,4 +57,9 @@ class Spark:
         return self._session.sql(sql, **self._frames)
 
     def fetch(self, sql: str, columns: Sequence[Column]) -> list[Any]:
-        return list(self.frame(sql).toArrow().columns)
+        frame = self.frame(sql)
+        if "GROUP BY" in sql or any(column.type is not None for column in columns):
+            return list(frame.toArrow().columns)
+        # A few rows of our own numbers come sooner without Arrow.
+        arrow, rows = require_extra("pyarrow", "spark"), frame.collect()
+        return [arrow.array([row[i] for row in rows]) for i in range(len(columns))]

@@ -9,12 +9,10 @@ import numpy as np
 from runscore.core.summaries import Floats, Integers, as_pairs
 from runscore.engines.functions import deviance, evaluate, named
 from runscore.engines.rows import Lane
-from runscore.engines.sums import LARGEST_SIZE, Centre, Sums, Total
+from runscore.engines.sums import ROUNDING, Centre, Sums, Total
 from runscore.expressions import plan
 
-ROUNDING = 2.0**-53
 TOLERANCE = 2e-14  # for a sum; a few of them make a result
-LONGEST_SUM = 2**26  # an engine adds up more rows than this in several parts
 
 
 class LaneReader:
@@ -62,7 +60,8 @@ class LaneReader:
 
     def _gap(self, centre: Centre) -> tuple[Floats, Floats]:
         """From the pivot to the mean, with the relative error of its square."""
-        deviations, error = self._sum(centre.deviations)
+        size = np.sqrt(self.weight / self._scales) * np.sqrt(self._size(centre.squares))
+        deviations, error = self._sum(centre.deviations, size)
         return deviations / self.weight, 2 * error + self._weight_error
 
     def _less(self, total: Total, excess: Floats, error: Floats) -> Floats:
@@ -73,16 +72,18 @@ class LaneReader:
         self._require(np.isfinite(whole) & (lost <= 3 * TOLERANCE * rest))
         return rest
 
-    def _sum(self, total: Total) -> tuple[Floats, Floats]:
+    def _size(self, total: Total) -> Floats:
+        return sum(
+            (self._found[sql] for sql in self._sums.size(total)), np.zeros(len(self._counts))
+        )
+
+    def _sum(self, total: Total, size: Floats | None = None) -> tuple[Floats, Floats]:
         """With the most that it can be off, as a share of Σ|x|."""
-        high, low = (self._found[sql] for sql in self._sums.halves(total))
-        size = sum((self._found[sql] for sql in self._sums.size(total)), np.zeros_like(high))
-        sigma, drift = self._found[total.sigma], np.minimum(self._counts, LONGEST_SUM) * ROUNDING
-        # Each low part is below σ·ROUNDING, and their sum drifts as any other.
-        error = drift * np.where(2 * size <= sigma, np.fmin(1, drift * sigma / size / 2), 1)
-        error = np.where((size > 0) & (size <= LARGEST_SIZE), error, 0)
+        high, *low = (self._found[sql] for sql in self._sums.parts(total))
+        size = self._size(total) if size is None else size
+        error = self._sums.error(size, self._found[total.sigma], self._counts)
         self._require(error <= TOLERANCE)
-        return np.where(np.isfinite(high), high + low, high) * self._scales, error
+        return np.where(np.isfinite(high), high + sum(low), high) * self._scales, error
 
     def _require(self, holds: np.typing.NDArray[np.bool_]) -> None:
         self.is_exact &= holds | (self._counts == 0)

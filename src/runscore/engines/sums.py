@@ -15,12 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runscore.core.summaries import Floats
+from runscore.core.summaries import Floats, Integers
 from runscore.engines.functions import deviance, evaluate, named
 from runscore.engines.rows import Lane, Rows
 from runscore.expressions import plan
 from runscore.expressions.language import Expression, expression
 
+ROUNDING = 2.0**-53
+LONGEST_SUM = 2**26  # an engine adds up more rows than this in several parts
 ROOM_FOR_ROWS = 2.0**31  # the guessed σ, in typical terms
 LARGEST_SIZE = 1e298  # beyond it σ would overflow, and a sum is not split
 
@@ -41,11 +43,14 @@ class Centre(NamedTuple):
     pivot: str
     weight: Total
     deviations: Total
+    """For their size, √(weight·squares) serves, which saves an aggregate."""
     squares: Total
 
 
 class Sums:
     """The aggregates of all the lanes. Those that several have in common are computed once."""
+
+    most_surveys = 2
 
     def __init__(self, rows: Rows, fading: str | None) -> None:
         self._rows, self._writer = rows, rows.writer
@@ -101,21 +106,30 @@ class Sums:
         sigma = self._writer.let(f"sigma {term.identity.hex()}")
         return self._totals.setdefault(term.identity, Total(term, size, sigma))
 
-    def halves(self, total: Total) -> list[str]:
+    def parts(self, total: Total) -> list[str]:
         x = self._writer.term(total.term)
         high = self._writer.let(f"({x} + {total.sigma}) - {total.sigma}")
         return [f"SUM({high})", f"SUM({x} - {high})"]
 
+    def error(self, size: Floats, sigma: Floats, counts: Integers) -> Floats:
+        """The most that the sum of the parts can be off, as a share of the size Σ|x|."""
+        drift = np.minimum(counts, LONGEST_SUM) * ROUNDING
+        # Each low part is below σ·ROUNDING, and their sum drifts as any other.
+        error = drift * np.where(2 * size <= sigma, np.fmin(1, drift * sigma / size / 2), 1)
+        return np.where((size > 0) & (size <= LARGEST_SIZE), error, 0)
+
     def size(self, total: Total) -> list[str]:
         """The aggregates that add up to Σ|x|."""
         if kept := self._totals.get(total.size.identity):
-            return self.halves(kept)
+            return self.parts(kept)
         return [f"SUM({self._writer.term(total.size)})"]
 
     def aggregates(self) -> list[str]:
         counted = {self.weight(lane).sigma for lane in self._rows.lanes if not self.is_weighted}
         totals = [total for total in self._totals.values() if total.sigma not in counted]
-        return self._extremes + [sql for t in totals for sql in self.halves(t) + self.size(t)]
+        bounded = {centre.deviations.sigma for centre in self._centres.values()}
+        sizes = [sql for total in totals if total.sigma not in bounded for sql in self.size(total)]
+        return self._extremes + [sql for total in totals for sql in self.parts(total)] + sizes
 
     def guess(self, sample: Mapping[str, Floats]) -> dict[str, float]:
         """A guide for all the cells, from the numbers of a few rows."""
@@ -134,14 +148,18 @@ class Sums:
     def survey(self) -> dict[str, str]:
         """The aggregates that give each cell a better guide than the one that they run under."""
         writer, better = self._writer, {}
+        sizes = {total.sigma: f"SUM({writer.term(total.size)})" for total in self._totals.values()}
         for centre in self._centres.values():
             moved, weight = writer.term(centre.deviations.term), writer.term(centre.weight.term)
             mean = f"MAX({centre.pivot}) + SUM({moved}) / NULLIF(SUM({weight}), 0)"
             own = f"CASE WHEN {centre.counts} THEN {writer.term(centre.term)} END"
             better[centre.pivot] = f"GREATEST(MIN({own}), LEAST(MAX({own}), {mean}))"
-        for total in self._totals.values():
-            size, limit = f"SUM({writer.term(total.size)})", writer.number(LARGEST_SIZE)
-            better[total.sigma] = f"CASE WHEN {size} <= {limit} THEN 16 * {size} END"
+            roots = (f"SQRT({sizes[total.sigma]})" for total in (centre.weight, centre.squares))
+            sizes[centre.deviations.sigma] = " * ".join(roots)
+        for sigma, size in sizes.items():
+            better[sigma] = (
+                f"CASE WHEN {size} <= {writer.number(LARGEST_SIZE)} THEN 16 * {size} END"
+            )
         return better
 
 

@@ -1,7 +1,8 @@
 """CSV and its kin: finding the header, and making sure that every line is accounted for.
 
-Arrow reads a block when each of its lines is one row with values of the declared types. Any other
-block goes to the standard library's strict reader, which knows the line that each row is on.
+`plain_csv.py` reads a block if only numbers are wanted of it, and nothing in it is odd. Arrow reads
+one when each of its lines is one row with values of the declared types. Any other block
+goes to the standard library's strict reader, which knows the line that each row is on.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ from runscore.sources.header import (
     uncommented,
 )
 from runscore.sources.job import Job, Piece
+from runscore.sources.plain_csv import read_plain
 from runscore.sources.rows import MalformedRow
 from runscore.sources.totals import Totals, may_have_labels, total_labels
 
@@ -84,6 +86,8 @@ class _Reader:
 
     def _read(self, block: Block) -> Piece:
         strictly = partial(self._read_strictly, block)
+        if (columns := self._read_plain(block)) is not None:
+            return Piece(columns, self.place, block.lines, True, strictly)
         if block.closed and not self._may_mislead_arrow(block):
             with suppress(pa.ArrowInvalid):
                 table = self._read_typed(block.data)
@@ -91,6 +95,18 @@ class _Reader:
                     columns = {name: table[str(field)] for name, field in self.fields.items()}
                     return Piece(columns, self.place, block.lines, True, strictly)
         return strictly()
+
+    def _read_plain(self, block: Block) -> dict[Any, Any] | None:
+        delimiter, escape = self.header.dialect
+        if escape or delimiter == " " or len(self._numeric) < len(self.fields):
+            return None
+        wanted, point = sorted(set(self._numeric)), self.job.notation.decimal
+        table = read_plain(
+            block.data, len(block.lines), self.header.width, wanted, delimiter, point
+        )
+        if table is None:
+            return None
+        return {name: pa.array(table[wanted.index(field)]) for name, field in self.fields.items()}
 
     def _may_mislead_arrow(self, block: Block) -> bool:
         """It reads on after a quote that was meant as escaped, and parts fields at each space."""

@@ -5,14 +5,15 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from runscore.core.engine import state_of
 from runscore.core.summaries import from_summaries
-from runscore.engines.cells import Cells
+from runscore.engines.cells import Cells, Outcome
 from runscore.engines.databases import Database
 from runscore.engines.dialects import CHANGED, CannotLower
+from runscore.engines.integers import IntegerSums
 from runscore.engines.joins import LABELLED, Join
 from runscore.engines.relations import Engine, Relation, opened
 from runscore.engines.rows import Rows
@@ -88,7 +89,7 @@ def _lower(relation: Relation, job: Job, origin: str) -> Progress:
     blueprint, progress = job.template.blueprint, Progress(job.template)
     with _within_the_engine():
         rows, times = _rows(relation, job)
-        ways, invalid = Cells(rows, times).compute()
+        ways, invalid = _summarise(rows, times)
         if ways:
             progress.accumulator = from_summaries(job.template, *ways)
             progress.has_scored = bool(len(ways[0].rows))
@@ -100,6 +101,15 @@ def _lower(relation: Relation, job: Job, origin: str) -> Progress:
                 raise CannotLower(CHANGED)
             progress.find_reasons(examples, job)
     return progress
+
+
+def _summarise(rows: Rows, times: Times | None) -> Outcome:
+    schema = rows.blueprint.schema
+    is_one_cell = not (schema.grouped or schema.timed or schema.has_blocks)
+    if rows.writer.dialect.prefers_integers and is_one_cell and not rows.weight:
+        with suppress(CannotLower), _within_the_engine():
+            return Cells(rows, times, IntegerSums).compute()
+    return Cells(rows, times).compute()
 
 
 def _rows(relation: Relation, job: Job) -> tuple[Rows, Times | None]:

@@ -57,7 +57,10 @@ class Totals:
         """The piece, with each row of totals among its flaws."""
         if not (piece.numbers and self._names and piece.columns.keys() >= {*self._names}):
             return piece
-        values = np.stack([self._job.numbers(name, piece) for name in self._names])
+        columns = [self._job.numbers(name, piece) for name in self._names]
+        if not (labels or is_last) and self._took_whole(columns):
+            return piece
+        values = np.stack(columns)
         complete = np.isfinite(values).all(axis=0)
         totals = [row for row, label in labels.items() if _NEVER_DATA.fullmatch(label)]
         labels = {row: label for row, label in labels.items() if complete[row]}
@@ -73,6 +76,15 @@ class Totals:
                     totals.append(last)
         self._labels_seen.update(filter(_BARE.fullmatch, set(labels.values())))
         return replace(piece, flaws={**piece.flaws, **dict.fromkeys(totals, _FLAW)})
+
+    def _took_whole(self, columns: list[NDArray[Any]]) -> bool:
+        """Most pieces have no labels and no gaps, and only add to the sums."""
+        with np.errstate(all="ignore"):
+            sums = np.array([[column.sum(dtype=float)] for column in columns])
+            if self._terms <= _FEWEST_TERMS or not np.isfinite(sums).all():
+                return False
+            self._whole, self._since_label = self._whole + sums, self._since_label + sums
+        return True
 
     def _adding_up(
         self, rows: NDArray[np.intp], values: NDArray[Any], terms: NDArray[Any]
