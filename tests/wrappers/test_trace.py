@@ -5,7 +5,16 @@ import pytest
 
 import runscore as rs
 from runscore.core.view import split
-from tests.nestings import NESTINGS, assert_same_results, feed, filled, pick, rows_for, skipping
+from tests.nestings import (
+    HOUR,
+    NESTINGS,
+    assert_same_results,
+    feed,
+    filled,
+    pick,
+    rows_for,
+    skipping,
+)
 
 TRACEABLE = {name: each for name, each in NESTINGS.items() if "timeline" not in name}
 
@@ -129,3 +138,9 @@ def test_a_refused_trace_changes_nothing(template, arguments, error, message):
 def test_every_may_be_a_narrow_integer():
     found = rs.trace(rs.Rolling(rs.MAE(), 1), np.arange(300), np.zeros(300), every=np.int8(100))
     assert found.tolist() == [99, 199, 299]
+
+
+def test_a_trace_goes_on_after_groups_are_forgotten():
+    groups = rs.GroupBy(rs.TimeRolling(rs.MAE(), HOUR), forget_after=1)
+    rows = {"key": [*"abacb"], "t": 3600 * np.array([0, 10, 10, 20, 30])}
+    assert rs.trace(groups, [1, 5, 2, 7, 3], [0] * 5, **rows).tolist() == [1, 5, 2, 7, 3]

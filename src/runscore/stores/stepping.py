@@ -54,5 +54,5 @@ def step(state: State, batch: Batch, every: Py_ssize_t, readings: Any) -> None:
                 slot = state.add_row(key, cython.address(row))
         wait -= 1
         if not wait:
-            store.read(slot, out)
+            state.store.read(slot, out)  # forgetting groups replaces the store
             out, wait = out + store.reading_width, every
