@@ -335,6 +335,8 @@ def test_units_must_agree(quantity, metric):
     assert metric(quantity(Y, "m"), quantity(P, "m"), w=quantity(W, "kg")) == MAE
     with pytest.raises(ValueError, match="y_true and y_pred have different units"):
         metric(quantity(Y, "m"), quantity(P, "km"))
+    with pytest.raises(ValueError, match="y_true and upper have different units"):
+        rs.Coverage(0.8)(quantity(Y, "m"), lower=quantity(P, "m"), upper=quantity(P, "km"))
 
 
 @pytest.mark.parametrize("quantity", [pint.Quantity, astropy.units.Quantity])

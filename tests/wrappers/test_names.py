@@ -37,6 +37,29 @@ def test_a_table_keeps_the_order_of_the_outputs(names, table):
         assert each.result().tolist() == [1, 5]
 
 
+@pytest.mark.parametrize("name", ["lower", "upper", "naive_mae"])
+def test_every_input_keeps_the_order_of_the_outputs(name):
+    table = pd.DataFrame({"u": [1.0], "v": [5.0]})
+    given = dict.fromkeys(["lower", "upper", "naive_mae"], table) | {name: table[["v", "u"]]}
+    with pytest.raises(ValueError, match="the same columns in different orders"):
+        rs.PerOutput(rs.MSIS(0.8))(table, **given)
+    given = dict.fromkeys(given, table.to_numpy()) | {name: given[name]}
+    with pytest.raises(ValueError, match=rf"{name} has the columns \['v', 'u'\], but the outputs"):
+        rs.PerOutput(rs.MSIS(0.8), names=["u", "v"])(table.to_numpy(), **given)
+
+
+def test_quantiles_keep_the_order_of_their_levels():
+    score, table = rs.QuantileScore([0.25, 0.75]), pd.DataFrame({0.75: [2.0], 0.25: [0.0]})
+    assert score([4], quantiles=table[[0.25, 0.75]]) == 2.5
+    for call in (
+        lambda: score([4], quantiles=table),
+        lambda: score(4, quantiles=table.iloc[0]),
+        lambda: rs.score(table.assign(y_true=4), score, quantiles=[0.75, 0.25]),
+    ):
+        with pytest.raises(ValueError, match=r"but the levels are \['0.25', '0.75'\]"):
+            call()
+
+
 def scored(kind, order):
     if kind == "models":
         return rs.score(ROWS, rs.Timeline(rs.MAE(), HOUR), y_pred=["old", "new"][::order], t="t")

@@ -57,8 +57,10 @@ class Blueprint:
 
     @cached_property
     def schema(self) -> Schema:
-        skips = self.spec.get("on_invalid") == "skip"
-        return replace(self.axes, inputs=self.plan.inputs, widths=self.plan.widths, skips=skips)
+        plan, skips = self.plan, self.spec.get("on_invalid") == "skip"
+        return replace(
+            self.axes, inputs=plan.inputs, widths=plan.widths, levels=plan.levels, skips=skips
+        )
 
     @cached_property
     def _lowering(self) -> Lowering:

@@ -53,7 +53,7 @@ from cython.cimports.runscore.stores.state import State, new_state
 from cython.cimports.runscore.support.memory import address, new_buffer
 
 from runscore.inputs import keys, midnights, times
-from runscore.inputs.alignment import outputs_in, require_aligned, require_outputs_in_place
+from runscore.inputs.alignment import columns_in, require_aligned, require_in_place
 from runscore.inputs.models import by_model
 from runscore.inputs.numbers import as_numbers
 from runscore.inputs.vectors import as_vectors
@@ -306,14 +306,8 @@ class Intake:
             arrays.append(array)
         if labelled > 1:
             _require_aligned(self.named(given))
-        if (
-            labelled
-            and self.per_output
-            and (found := outputs_in(cython.cast(object, given[VALUES])))
-        ):
-            known = state.columns if state.store.layout.outputs else None
-            require_outputs_in_place(found, self.schema.output_names or known or ())
-            state.columns = known or found
+        if labelled and (self.per_output or self.has_vectors):
+            _require_in_place(self.schema, self.named(given), state)
         shape = cython.declare(Py_ssize_t[2], [-1, -1])
         held = []
         is_one_row: bint = False
@@ -475,6 +469,19 @@ def _require_aligned(arguments: dict[str, Any]) -> None:
     parts = enumerate(key) if type(key) is tuple else [("", key)]
     first = {name: arguments.pop(name) for name in list(arguments) if name.startswith("y_")}
     require_aligned(**first, **arguments, **{f"key{i}": part for i, part in parts})
+
+
+def _require_in_place(schema: Any, arguments: dict[str, Any], state: State) -> None:
+    """Outputs without names keep the order of the first table of targets."""
+    y_true = arguments["y_true"]
+    is_row = len(getattr(y_true, "shape", ())) < 2 if schema.per_output else np.isscalar(y_true)
+    for value in schema.values:
+        if type(given := arguments[value.name]) is not np.ndarray:
+            schema.require_in_place(value, columns_in(given, is_row))
+    if schema.per_output and (found := columns_in(y_true, is_row)):
+        known = state.columns if state.store.layout.outputs else None
+        require_in_place("y_true", found, "outputs", known or ())
+        state.columns = known or found
 
 
 @cython.cfunc

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, timedelta, tzinfo
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from runscore.expressions.plan import MODEL_INPUTS
+from runscore.inputs.alignment import require_in_place
 
 MOST_OUTPUTS = 10_000
 
@@ -29,6 +30,8 @@ class Schema:
     """What the formulas name, starting with y_true and, as a rule, y_pred."""
     widths: Mapping[str, int] = field(default_factory=dict)
     """The lengths of those that are vectors."""
+    levels: tuple[float, ...] = ()
+    """Those of the quantiles, if it has any."""
     models: tuple[str, ...] = ()
     """The models' names, if there are several."""
     is_pair: bool = False
@@ -86,6 +89,13 @@ class Schema:
     def values_of(self, model: int) -> list[Value]:
         """What one model's formulas see, in the order of the inputs."""
         return [value for value in self.values if value.model in (None, model)]
+
+    def require_in_place(self, value: Value, columns: Sequence[str]) -> None:
+        """Columns that are named after the levels or the outputs must be in their order."""
+        if value.input == "quantiles":
+            require_in_place(value.name, columns, "levels", list(map(str, self.levels)))
+        elif value.width is None:
+            require_in_place(value.name, columns, "outputs", self.output_names)
 
     def require(self, owner: object, given: Collection[str]) -> None:
         """Refuse arguments that are unknown or missing, and list the right ones."""

@@ -3,10 +3,15 @@
 Labels are found by the attributes that carry them, so no library is imported.
 """
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+# The arguments in the target's unit, perhaps of one model; and those whose columns name rows.
+_LIKE_TARGET = re.compile(r"(y_\w+|lower|upper|quantiles|samples|std|naive_\w+)(_[ab]|\[.*)?")
+_OF_KEYS = re.compile(r"key\d*|block|id")
 
 
 @dataclass(slots=True)
@@ -21,7 +26,7 @@ class _Labels:
 
 
 def require_aligned(**inputs: Any) -> None:
-    """Refuse inputs whose labels disagree. Names that start with `y_` also share a unit."""
+    """Refuse inputs whose labels disagree. The target and its forecasts also share a unit."""
     seen: dict[str, _Labels] = {}
     for name, value in inputs.items():
         if (labels := _labels_of(value)) is None:
@@ -29,8 +34,10 @@ def require_aligned(**inputs: Any) -> None:
         for other, theirs in seen.items():
             problem = _axes_differ(theirs, labels)
             says_more = labels.columns or labels.dims or labels.unit is not None
-            if says_more and not problem and name.startswith("y_") and other.startswith("y_"):
-                problem = _columns_differ(theirs, labels) or _units_differ(theirs, labels)
+            if says_more and not problem and not any(map(_OF_KEYS.fullmatch, (name, other))):
+                problem = _columns_differ(theirs, labels)
+            if says_more and not problem and all(map(_LIKE_TARGET.fullmatch, (name, other))):
+                problem = _units_differ(theirs, labels)
             if problem:
                 raise ValueError(f"{other} and {name} have {problem}")
         seen[name] = labels
@@ -44,18 +51,18 @@ def is_misplaced(own: Sequence[Hashable], theirs: Sequence[Hashable]) -> bool:
     return any(x != y and (x in shared or y in shared) for x, y in zip(own, theirs, strict=True))
 
 
-def outputs_in(y_true: Any) -> list[str]:
-    """The names of a table's columns, or of the items of one labelled row."""
-    labels = _labels_of(y_true) or _Labels()
-    is_row = len(labels.indexes) == 1 and labels.columns is None and labels.indexes[0] is not None
-    return list(map(str, labels.indexes[0] if is_row else _column_names(labels)))
+def columns_in(value: Any, is_row: bool) -> list[str]:
+    """The names of a table's columns or, if it may be one row, of a labelled array's items."""
+    labels = _labels_of(value) or _Labels()
+    is_flat = len(labels.indexes) == 1 and labels.columns is None and labels.indexes[0] is not None
+    return list(map(str, labels.indexes[0] if is_row and is_flat else _column_names(labels)))
 
 
-def require_outputs_in_place(columns: Sequence[str], outputs: Sequence[str]) -> None:
-    if is_misplaced(columns, outputs):
+def require_in_place(name: str, columns: Sequence[str], what: str, places: Sequence[str]) -> None:
+    if is_misplaced(columns, places):
         raise ValueError(
-            f"y_true has the columns {list(columns)!r:.200}, but the outputs are "
-            f"{list(outputs)!r:.200}: put the columns in that order"
+            f"{name} has the columns {list(columns)!r:.200}, but the {what} are "
+            f"{list(places)!r:.200}: put the columns in that order"
         )
 
 

@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from runscore.core.blueprint import Blueprint
 from runscore.core.schema import Schema, Value
-from runscore.inputs.alignment import is_misplaced, require_outputs_in_place
+from runscore.inputs.alignment import is_misplaced
 
 MOST_LISTED = 50
 MODEL = "{model}"
@@ -161,7 +161,9 @@ def _flattened(value: Value, given: Any) -> tuple[Any, ...]:
 def _require_outputs(blueprint: Blueprint, roles: dict[str, tuple[Any, ...]]) -> None:
     """One column of a row's input may serve all the outputs."""
     outputs = len(roles["y_true"])
-    require_outputs_in_place(list(map(str, roles["y_true"])), blueprint.schema.output_names)
+    for value in blueprint.schema.values:
+        if value.input in ("y_true", "quantiles"):  # one output's target may predict another
+            blueprint.schema.require_in_place(value, list(map(str, roles[value.name])))
     counts = {
         len(roles[value.name])
         for value in blueprint.schema.values
