@@ -5,6 +5,7 @@ import pickle
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import runscore as rs
@@ -143,3 +144,53 @@ def test_forecasts_need_no_point_prediction_and_may_be_vectors():
     expected, result = suite(y, **inputs), monitor.result()
     assert result["used"] == pytest.approx(expected)
     assert result["race"]["crps"].values["b"] == pytest.approx(expected["crps"])
+
+
+@pytest.mark.parametrize(
+    ("views", "what"),
+    [
+        ([rs.WQL([0.1, 0.9]), rs.MAE(), rs.WQL([0.25, 0.75])], "levels of quantiles"),
+        ([rs.PerOutput(rs.MAE(), names=[*names]) for names in ("uv", "vu")], "names of outputs"),
+    ],
+)
+def test_views_agree_on_what_a_row_holds(views, what):
+    with pytest.raises(ValueError, match=f"all need the same {what}"):
+        rs.Monitor(dict(zip("abc", views, strict=False)), HOUR)
+
+
+@pytest.mark.parametrize("names", [None, ["u", "v"]])
+def test_tables_keep_the_order_of_the_outputs(names):
+    monitor = rs.Monitor(rs.PerOutput(rs.MAE(), names=names), HOUR)
+    table = pd.DataFrame({"u": [1.0, 1.0], "v": [5.0, 5.0]})
+    monitor.log_prediction([1, 2], table)
+    monitor.log_label([1, 2], table[["v", "u"]])
+    monitor.log_label(1, table[["v", "u"]].iloc[0])
+    assert monitor.stats.invalid == 3
+    assert "put the columns in that order" in monitor.last_error
+    monitor.log_label([1, 2], table + [1, 2])  # noqa: RUF005
+    assert monitor.result().tolist() == [1, 2]
+
+
+def test_a_dict_by_model_gives_each_model_its_group():
+    monitor = three_views()
+    monitor.log_prediction(1, {"v1": 1, "v2": 3}, 0, "Oslo")
+    monitor.log_label(1, 5, 0)
+    assert monitor.result()["models"] == {("v1", "Oslo"): 4, ("v2", "Oslo"): 2}
+
+
+def test_a_dict_by_model_is_refused_where_two_pairs_would_share_a_side():
+    monitor = rs.Monitor(
+        {pair: rs.Compare(rs.MAE(), models=[*pair]) for pair in ("xy", "yz")}, HOUR
+    )
+    monitor.log_prediction(1, {"x": 0, "y": 4, "z": 10})
+    assert monitor.stats.invalid == 1
+    assert "log each model with model=" in monitor.last_error
+
+
+@pytest.mark.parametrize(
+    ("key", "model", "start"), [([["Oslo"]], "v1", "key"), ("Oslo", {}, "model")]
+)
+def test_a_list_or_a_dict_in_a_key_is_refused_in_words(key, model, start):
+    monitor = three_views()
+    monitor.log_prediction(1, 1, 0, key, model=model)
+    assert monitor.last_error.startswith(f"{start} must be")

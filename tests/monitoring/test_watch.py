@@ -268,6 +268,21 @@ def test_a_restart_with_other_options_keeps_the_pending_rows(watch, folder):
     assert (rs.load(backup).count, backup.name in messages) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later", "reason"),
+    [
+        ("--metrics wql:0.1:0.9", "--metrics wql:0.25:0.75", "have the levels (0.1, 0.9)"),
+        ("--y-pred a --y-pred b", "--y-pred b --y-pred a", "have 'a' in place of 'b'"),
+    ],
+)
+def test_a_restart_never_gives_pending_rows_another_meaning(watch, folder, earlier, later, reason):
+    state = "--state", folder / "state.json"
+    run(watch, [{"id": 1, "a": 1, "b": 2, "quantiles": [1, 2]}], *state, *earlier.split())
+    process = watch(*state, *later.split())
+    assert process.end(None) == 1
+    assert reason in "".join(process.messages)
+
+
 def test_it_scores_saves_and_stops_while_nobody_reads_its_output(watch, folder, wait_for):
     ours, theirs = os.pipe()
     state, options = folder / "state.json", ("--by", "key", "--alert", "mae>0")

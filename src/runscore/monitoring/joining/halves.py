@@ -150,6 +150,7 @@ class Reader:
 
     def value(self, value: Any, name: str) -> object:
         if name in self.form.vectors and (events.is_sequence(value) or name in self.form.outputs):
+            self.form.require_in_place(name, value, True)
             return as_vector(value, name, self.form.skips)
         return as_number(value, name)
 
@@ -160,8 +161,10 @@ class Reader:
         key = tuple(key) if type(key) is list else key
         if type(key) not in _KEY_TYPES:
             key = events.bounded_key(key)
-        given = (key, model) if self.has_model_part else key
-        shared = self.shared_keys.get(given, ...)
+        try:
+            shared = self.shared_keys.get((key, model) if self.has_model_part else key, ...)
+        except TypeError:  # it holds a list or a dict, which the checks below put in words
+            shared = ...
         if shared is ...:
             if len(self.shared_keys) >= _SHARED_KEYS:
                 self.shared_keys.clear()

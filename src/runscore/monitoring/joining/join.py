@@ -111,6 +111,8 @@ class Join(Pacer):  # type: ignore[misc]
                 id = _ID_TYPES[type(id)](id)
             else:
                 rows = events.count_rows(id) or 1  # values without ids are a fault too
+            for name, value in values.items() if self._reader.form.vectors else ():
+                self._reader.form.require_in_place(name, value, False)
             ids, times, keys, weights, models, firsts, *others = events.split(
                 id, t, key, w, model, values, self._zone
             )

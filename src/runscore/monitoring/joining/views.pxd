@@ -6,7 +6,7 @@ from runscore.monitoring.joining.ledger cimport Guess
 @cython.final
 cdef class View:
     cdef readonly object accumulator
-    cdef object pick, values
+    cdef object form, pick, values
     cdef Grid grid
     cdef tuple models
     cdef bint timed, grouped, skips, is_plain, is_by_model

@@ -27,7 +27,7 @@ class View:
         self.is_by_model, self.values = is_by_model(schema), schema.values[1:]
         self.is_plain = [value.name for value in self.values] == ["y_pred"]
         self.skips = schema.skips and not schema.per_output  # else the rest of the pair counts
-        names, self.pick = schema.key_names, None
+        names, self.form, self.pick = schema.key_names, form, None
         if names and names != form.key_names:
             self.pick = itemgetter(*map(form.key_names.index, names))
 
@@ -63,6 +63,11 @@ class View:
         if self.models is None:
             if guess.is_shadow and not self.is_by_model:
                 return 0
+            if self.is_by_model and guess.model is None and guess.inputs is not None:
+                for key, inputs in (rows := self.form.each_model(guess, self.values)):
+                    self.add(y_true, None, inputs, guess.weight, time, key)
+                if rows:
+                    return 0
             if self.is_plain:
                 return self.add(y_true, guess.y_pred, None, guess.weight, time, guess.key)
             inputs = {value.name: guess.value(value.input) for value in self.values}

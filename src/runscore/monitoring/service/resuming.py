@@ -54,8 +54,23 @@ def _read(path: Path) -> tuple[Held, Fields]:
     held = stored.read(document)
     empty: dict[str, Any] = {"journal": None, "senders": {}, "topics": {}}
     progress = Fields(document.get("progress", empty), *empty)
-    require(all(isinstance(progress[name], dict) for name in ("senders", "topics")), "bad progress")
+    match progress["journal"]:
+        case [str(), number]:
+            _require_counts("journal", {"journal": number})
+        case other:
+            require(other is None, "'journal' must be a name and a number")
+    _require_counts("senders", progress["senders"])
+    require(isinstance(progress["topics"], dict), "'topics' must be an object")
+    for topic in progress["topics"].values():
+        _require_counts("offsets", isinstance(topic, dict) and topic.get("offsets"))
     return held, progress
+
+
+def _require_counts(name: str, counts: Any) -> None:
+    is_sound = isinstance(counts, dict) and all(
+        type(count) is int and 0 <= count < 2**62 for count in counts.values()
+    )
+    require(is_sound, f"{name!r} must hold whole numbers, none of them negative")
 
 
 def _require_same_rows(monitor: Monitor, held: Held) -> None:
@@ -66,6 +81,13 @@ def _require_same_rows(monitor: Monitor, held: Held) -> None:
         raise ValueError("its rows have another number of outputs")
     if monitor.form.grouped and (True, monitor.form.key_names) != (form.grouped, form.key_names):
         raise ValueError(f"its rows are grouped by {', '.join(form.key_names or ['nothing'])}")
+    guesses = [guess for each in held.rows["predictions"].details or () for guess in each or ()]
+    if guesses and monitor.form.levels and form.levels not in ((), monitor.form.levels):
+        raise ValueError(f"its pending quantiles have the levels {form.levels!r:.200}")
+    models = monitor.form.models_by_argument()
+    for name, model in form.models_by_argument().items():
+        if models.get(name, model) != model and any(guess.model is None for guess in guesses):
+            raise ValueError(f"its pending predictions have {model!r} in place of {models[name]!r}")
 
 
 def _carried_over(monitor: Monitor, held: Held) -> Views:
