@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import threading
 import time
@@ -144,6 +145,27 @@ def test_a_full_disk_and_a_torn_journal_lose_nothing_acknowledged(watch, folder)
     with (folder / ".state.json.journal-wal").open("ab") as log:
         log.write(os.urandom(5000))
     assert state_at(watch(*arguments).url()).count == 2000 * statuses.count(200)
+
+
+def test_a_damaged_journal_or_place_in_it_is_never_replayed(watch, folder):
+    state, journal = folder / "state.json", folder / ".state.json.journal"
+    arguments = "--listen", ":0", "--state", state, "--checkpoint", "1h"
+    process = watch(*arguments)
+    ask(process.url(), "/events", b'{"y_true": 1234, "y_pred": 0}')
+    process.end(signal.SIGKILL)
+    with closing(sqlite3.connect(journal)) as database:
+        database.execute("pragma wal_checkpoint(truncate)")
+    for path, old, new, reason in [
+        (journal, b'"y_true": 1234', b'"y_true": 9234', "journal: it is damaged"),
+        (journal, b'{"id": "id"', b'["id": "id"', "journal: it is damaged"),
+        (state, b'"senders":{}', b'"senders":{"a":"b"}', "'senders' must hold whole numbers"),
+    ]:
+        sound = path.read_bytes()
+        path.write_bytes(sound.replace(old, new))
+        refused = CliRunner().invoke(main, ["watch", "--state", str(state)])
+        assert (refused.exit_code, reason in refused.output) == (1, True)
+        path.write_bytes(sound)
+    assert state_at(watch(*arguments).url()).result()["mae"] == 1234
 
 
 def test_a_client_logs_models_dates_and_a_batch_past_its_buffer(watch):

@@ -117,7 +117,8 @@ def checkpointing(inbox: Inbox, path: Path, every: float) -> Iterator[Checkpoint
                 for entry in journal.after(number):
                     inbox.replay(entry)
             else:  # a journal belongs to the state that names it
-                journal.start_anew()
+                if journal.start_anew() and path.exists():
+                    inbox.complain(f"{journal.path} was another state's, and its lines are dropped")
                 journal.read_by(inbox.decoder.fields, 0)
                 checkpoints.save()
             try:

@@ -6,10 +6,11 @@ import json
 import os
 import secrets
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _SETUP = """
 pragma locking_mode = exclusive;
@@ -19,8 +20,9 @@ pragma synchronous = normal;
 pragma secure_delete = off;
 create table if not exists identity (name text);
 create table if not exists reading (only integer primary key, fields text);
-create table if not exists entries (number integer primary key, time, sender, first, lines);
+create table if not exists entries (number integer primary key, time, sender, first, lines, crc);
 """
+_DAMAGED = "it is damaged: delete it to start without its lines"
 
 
 class Entry(NamedTuple):
@@ -29,6 +31,10 @@ class Entry(NamedTuple):
     first: int
     """How many of the sender's lines came before these."""
     lines: bytes
+
+    def checksum(self) -> int:
+        """SQLite checks its log, but not the rows of its main file."""
+        return zlib.crc32(self.lines, zlib.crc32(ascii(self[:-1]).encode()))
 
 
 class Journal:
@@ -46,21 +52,25 @@ class Journal:
     def _translating(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
-            raise OSError(0, str(error), os.fspath(self.path)) from None
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            reason = str(error) if isinstance(error, sqlite3.Error) else _DAMAGED
+            raise OSError(0, reason, os.fspath(self.path)) from None
 
-    def start_anew(self) -> None:
+    def start_anew(self) -> int:
+        """Returns the number of entries that it had."""
         self.name = secrets.token_hex(8)
         with self._translating():
-            self._database.executescript("delete from identity; delete from entries")
+            dropped = self._database.execute("delete from entries").rowcount
+            self._database.execute("delete from identity")
             self._database.execute("insert into identity values (?)", [self.name])
+        return dropped
 
     def read_by(self, fields: dict[str, str], number: int) -> None:
         """Note how lines are read. The entries after this one must have been read so too."""
         query = "select fields from reading where exists (select * from entries where number > ?)"
         with self._translating():
             for (text,) in self._database.execute(query, [number]).fetchall():
-                _require_same(json.loads(text), fields)
+                _require_same(_fields_in(text), fields)
             self._database.execute("replace into reading values (1, ?)", [json.dumps(fields)])
 
     def after(self, number: int) -> Iterator[Entry]:
@@ -68,19 +78,23 @@ class Journal:
         self.last = number
         query = "select * from entries where number > ? order by number"
         with self._translating():
-            for own, *entry in self._database.execute(query, [number]):
+            for own, *stored, checksum in self._database.execute(query, [number]):
                 if own != self.last + 1:
                     raise sqlite3.DatabaseError(
                         "it goes on from a later state than this one: delete it to start without"
                     )
+                entry = Entry(*stored)
+                if not isinstance(entry.lines, bytes) or entry.checksum() != checksum:
+                    raise sqlite3.DatabaseError(_DAMAGED)
                 self.last = own
-                yield Entry(*entry)
+                yield entry
 
     def append(self, entry: Entry) -> None:
         """Once this returns, the entry outlives the process. If it raises, there is no entry."""
         with self._translating():
             self._database.execute(
-                "insert into entries values (?,?,?,?,?)", (self.last + 1, *entry)
+                "insert into entries values (?,?,?,?,?,?)",
+                (self.last + 1, *entry, entry.checksum()),
             )
         self.last += 1
 
@@ -93,6 +107,13 @@ class Journal:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _fields_in(text: Any) -> dict[str, str]:
+    try:
+        return dict(json.loads(text))
+    except (TypeError, ValueError):
+        raise sqlite3.DatabaseError(_DAMAGED) from None
 
 
 def _require_same(earlier: dict[str, str], fields: dict[str, str]) -> None:
