@@ -4,6 +4,7 @@ import json
 import os
 import random
 
+import numpy as np
 import pytest
 
 import runscore as rs
@@ -80,3 +81,18 @@ def test_damaged_state(name):
             raise
         loaded += 1
     assert 0 < loaded < ROUNDS
+
+
+@pytest.mark.parametrize("change", [np.atleast_2d, lambda array: array * np.nan, np.str_])
+def test_a_pickle_holds_flat_arrays_of_the_right_kind(change):
+    restore, (document, _) = filled(NESTINGS["rolling"], 3).__reduce__()
+    document["state"]["lengths"] = change(np.array(document["state"]["lengths"]))
+    with pytest.raises(rs.StateError, match="'lengths' must be a list of 1 numbers"):
+        restore(document)
+
+
+def test_a_sketch_with_rows_has_weight():
+    document = json.loads(rs.dumps(filled(rs.MedianAE(), 1)))
+    document["state"]["sketch(absolute(e), 7)"]["weights"] = [0, 0]
+    with pytest.raises(rs.StateError, match="a sketch has no weight"):
+        rs.loads(json.dumps(document))

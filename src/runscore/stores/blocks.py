@@ -137,7 +137,8 @@ class Blocks(Store):  # type: ignore[misc]
             shift: cython.int = 0
             for i in range(parcels.count):
                 shift = max(shift, parcels.each[i].shift if parcels.each[i].shift < 60 else 0)
-            self.offset = -(-self.position >> shift << shift)
+            span = cython.cast(int64_t, 1) << shift
+            self.offset = (self.position + span - 1) & -span
             if self.offset > LONGEST_STREAM - parcels.position:  # only merges without end get here
                 self.offset = 0
             self.position = max(self.position, self.offset + parcels.position)

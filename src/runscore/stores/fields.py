@@ -38,26 +38,28 @@ class Fields:
     def integers(
         self, name: str, length: int, low: int = 0, high: int = LARGEST_COUNT
     ) -> NDArray[np.int64]:
-        values = self._sequence(name, length)
+        values = self._sequence(name, length, "iu")
         if isinstance(values, list):
             if not set(map(type, values)) <= {int}:
                 require(False, f"{name!r} must hold whole numbers")
             least, most = (min(values), max(values)) if values else (low, low)
         else:
-            least, most = values.min(initial=high), values.max(initial=low)
+            least, most = (int(values.min()), int(values.max())) if length else (low, low)
         if least < low or high < most:
             require(False, f"{name!r} must hold numbers from {low} to {high}")
         return np.array(values, np.int64)
 
     def floats(self, name: str, length: int) -> NDArray[np.float64]:
-        values = self._sequence(name, length)
+        values = self._sequence(name, length, "iuf")
         if isinstance(values, list) and not set(map(type, values)) <= {float}:
             require(all(map(_is_float, values)), f"{name!r} must hold numbers")
         return np.array(values, np.float64)
 
-    def _sequence(self, name: str, length: int) -> Any:
+    def _sequence(self, name: str, length: int, kinds: str) -> Any:
+        """JSON has a list where a pickle has an array, of one of these kinds of number."""
         values = self._fields[name]
-        if not (isinstance(values, (list, np.ndarray)) and len(values) == length):
+        is_array = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in kinds
+        if not ((is_array or isinstance(values, list)) and len(values) == length):
             require(False, f"{name!r} must be a list of {length} numbers")
         return values
 

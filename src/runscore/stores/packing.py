@@ -163,6 +163,11 @@ def _unpack_sketches(
             require(False, "a sketch's weight is no pair")
     length = cython.cast(pointer[int64_t], address(lengths))
     for i in range(len(lengths)):
+        heaviest: double = 0.0
+        for j in range(length[i]):
+            heaviest = max(heaviest, weight[2 * j])
+        if length[i] and not heaviest:
+            require(False, "a sketch has no weight")
         home = sketch.at(_lane(layout, cells, i) + at)
         if length[i] and not sketch.add_bins(home, code, weight, length[i]):
             raise MemoryError
