@@ -211,3 +211,14 @@ def test_shedding_and_expiry_are_in_the_summary(page):
     for hour in range(4):
         monitor.log_prediction(hour, 1.0, t=3000 * hour)
     assert "50% of the rows waited 1 hour in vain" in words(page(monitor), "summary")
+
+
+@pytest.mark.parametrize("days", [0, 1])
+def test_an_output_with_hardly_any_targets_does_not_stop_the_page(days, tmp_path):
+    race = rs.Compare(rs.PerOutput(rs.MAE(on_invalid="skip")))
+    history, y = rs.GroupBy(rs.Timeline(race, "day")), np.ones((8, 2))
+    y[2 * days :, 0] = np.nan
+    t, key = 86_400 * np.arange(4).repeat(2), [*"ab"] * 4
+    history.update(y, np.zeros((8, 2)), np.full((8, 2), 3), t=t, key=key)
+    rs.report(history, tmp_path / "page.html")
+    assert "time" in sections((tmp_path / "page.html").read_text("utf-8"))

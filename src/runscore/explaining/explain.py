@@ -14,7 +14,7 @@ from runscore.explaining.measure import Measure
 from runscore.explaining.models import choose_models
 from runscore.explaining.onsets import Onset
 from runscore.explaining.reading import Reader
-from runscore.explaining.results import Explanation
+from runscore.explaining.results import Explanation, NothingToExplain
 from runscore.explaining.rows import RowsOfModels, RowsOfPeriods, Sides
 from runscore.explaining.sentences import sentences
 from runscore.explaining.states import Models, Periods
@@ -87,7 +87,7 @@ def _searchable(state: Accumulator, features: tuple[Any, ...]) -> Accumulator:
             "rows: use a window of time"
         )
     if not state.count:
-        raise ValueError(f"there is nothing to explain: {blueprint.spec} has no rows")
+        raise NothingToExplain(f"there is nothing to explain: {blueprint.spec} has no rows")
     known = blueprint.schema.key_names or ()
     for name in (name for name in features if name not in known):
         raise ValueError(f"{name!r:.80} is not among the keys' names: {', '.join(known) or 'none'}")

@@ -12,7 +12,7 @@ import numpy as np
 from runscore.explaining import noise
 from runscore.explaining.history import Part
 from runscore.explaining.measure import Measure
-from runscore.explaining.results import Explanation
+from runscore.explaining.results import Explanation, NothingToExplain
 from runscore.explaining.search import Verdict
 from runscore.explaining.segments import Floats, Mask, Numbers
 from runscore.explaining.states import Periods
@@ -36,7 +36,7 @@ class Onset(Periods):
         super().__init__(measure, [part], since)
         history, length = self.history, len(self.history.times)
         if length < 2:
-            raise ValueError("there is nothing to explain: the timeline has only one bucket")
+            raise NothingToExplain("there is nothing to explain: the timeline has only one bucket")
         self._is_dated, self._is_scanned = since is not None, False
         if since is None:
             # Cuts at neighbouring dates share nearly all their rows, so each is less than a test.

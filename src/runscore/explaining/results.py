@@ -12,6 +12,10 @@ Where: TypeAlias = dict[str, Any]
 """A value, or a `Range`, for each of up to two columns. With none, it is all the rows."""
 
 
+class NothingToExplain(ValueError):
+    """One side of the change has no rows."""
+
+
 class Range(NamedTuple):
     """The numbers from `low` up to, but not including, `high`. Either may be infinite."""
 

@@ -11,7 +11,7 @@ from runscore.explaining.accounts import Books
 from runscore.explaining.balancing import balanced, residuals
 from runscore.explaining.measure import Measure
 from runscore.explaining.reading import Batch
-from runscore.explaining.results import Explanation
+from runscore.explaining.results import Explanation, NothingToExplain
 from runscore.explaining.search import Finding, Search, Verdict
 from runscore.explaining.segments import Column, Floats, Mask, Numbers, Segments
 from runscore.explaining.traffic import largest_moves
@@ -34,7 +34,7 @@ class Sides:
         totals = np.array([side.sum() for side in np.split(self.weights, [self.start])])
         if not totals.all():
             side = "after" if totals[0] else "before"
-            raise ValueError(f"there is nothing to explain: there are no rows {side}")
+            raise NothingToExplain(f"there is nothing to explain: there are no rows {side}")
         self.shares, self.weight_after = self.weights / totals.repeat(self.sizes), totals[1]
         self.scores, self.rounding = measure.scores(self.cells)
 

@@ -12,7 +12,7 @@ from runscore.explaining import noise
 from runscore.explaining.accounts import Books
 from runscore.explaining.history import ENOUGH_BUCKETS, History, Part, key_columns
 from runscore.explaining.measure import Measure
-from runscore.explaining.results import Explanation
+from runscore.explaining.results import Explanation, NothingToExplain
 from runscore.explaining.search import Search, Verdict
 from runscore.explaining.segments import Floats, Mask, Segments
 from runscore.explaining.traffic import largest_moves
@@ -37,7 +37,7 @@ class Periods:
         weights, counts = cells.weights().reshape(2, size), cells.counts().reshape(2, size)
         if not weights.any(axis=1).all():
             side = "after" if weights[0].any() else "before"
-            raise ValueError(f"there is nothing to explain: there are no rows {side}")
+            raise NothingToExplain(f"there is nothing to explain: there are no rows {side}")
         is_old, is_live = weights > 0
         before, after = weights / weights.sum(axis=1, keepdims=True)
         if self.measure.is_smooth:

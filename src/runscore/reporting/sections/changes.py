@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 
 from runscore.core.snapshot import Snapshot
 from runscore.explaining.explain import explain
-from runscore.explaining.results import Explanation, Move, Segment
+from runscore.explaining.results import Explanation, Move, NothingToExplain, Segment
 from runscore.explaining.segments import MOST_COLUMNS
 from runscore.reporting import charts
 from runscore.reporting.axes import microseconds_of
@@ -51,10 +52,14 @@ def changes(view: ShownView, min_count: int, alarm: Alarm | None) -> Changes | N
     model = view.best_models[0] if view.schema.compares else None
     ask = partial(explain, metric=metric, model=model)
     state = view.whole if is_searchable(view) else view.ungrouped
-    why = found = ask(state)
+    try:
+        why = found = ask(state)
+    except NothingToExplain:  # the first output may lack rows that the others have
+        return None
     if alarm and (since := _onset(view, state, alarm.since, ask)):
         # The strongest step in all of history may be an old story, or there may be none.
-        why = max(found, ask(state, since=since), key=partial(_harm, view, metric))
+        with suppress(NothingToExplain):
+            why = max(found, ask(state, since=since), key=partial(_harm, view, metric))
     if not (why.segments or abs(why.change) > 0):  # a constant, or undefined
         return None
     is_prompted = why is not found
@@ -90,7 +95,10 @@ def _onset(
         return None
     edges = starts[0], starts[-1], view.schema.grid.span(starts[-1])[1]
     first, last, end = map(view.blueprint.bucket_start, edges)
-    return ask(state.between(first, end)).since or last
+    try:
+        return ask(state.between(first, end)).since or last
+    except NothingToExplain:
+        return None
 
 
 def _harm(view: ShownView, metric: str, why: Explanation) -> float:

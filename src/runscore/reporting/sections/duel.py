@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from runscore.core.snapshot import Snapshot
 from runscore.core.view import Readings
 from runscore.explaining.explain import explain
+from runscore.explaining.results import NothingToExplain
 from runscore.monitoring.periods import NEVER
 from runscore.reporting.sections.changes import is_searchable, shown_segments
 from runscore.reporting.series import series_of
@@ -126,7 +127,10 @@ def _explained(
     """The segments, the keys of those that are lost, and whether noise could be told."""
     if not is_searchable(view):
         return [], set(), True
-    why = explain(view.whole, metric=metric, model=model, against=rival)
+    try:
+        why = explain(view.whole, metric=metric, model=model, against=rival)
+    except NothingToExplain:  # the first output may lack rows that the others have
+        return [], set(), True
     bouts, lost = [], set[Any]()
     for each in shown_segments(why, min_count):
         turn = view.turn(metric, each.before, each.after)
