@@ -104,7 +104,8 @@ def score(
     database then computes the sums, and --labels and --history each name a table of it.
     """
     compares = len(y_true) == 1 < len(y_pred)
-    if len(y_pred) != len(y_true) and not compares:
+    takes_y_pred = "y_pred" in suite.blueprint.schema.inputs or y_pred != ("y_pred",)
+    if takes_y_pred and len(y_pred) != len(y_true) and not compares:
         raise click.UsageError(
             "give --y-pred once for each --y-true, or several times for one to compare models"
         )
@@ -129,7 +130,7 @@ def score(
         others = ", ".join(name for name in wanted if not name.startswith("y_")) or "none"
         raise click.UsageError(f"--column names {unknown[0]!r}, but these metrics use {others}")
     roles = {"y_true": y_true, "w": weight, "t": time, "key": by, "block": block}
-    roles |= {"y_pred": y_pred} if "y_pred" in wanted or y_pred != ("y_pred",) else {}
+    roles |= {"y_pred": y_pred} if takes_y_pred else {}
     inputs = options.split_vectors(inputs, template)
     delivery.rehearse(template)
 
