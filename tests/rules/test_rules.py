@@ -255,3 +255,19 @@ def test_an_output_must_be_named_even_before_the_first_row():
     assert len(rs.check(outputs, "mae.2<1")) == 1  # undefined, so it fails
     with pytest.raises(ValueError, match=r"no 'mae'.*mae\.0"):
         rs.check(outputs, "mae<1")
+
+
+@pytest.mark.parametrize(
+    ("wrap", "by_place"),
+    [
+        (lambda names: rs.Compare(rs.MAE(), models=names), "mae.difference"),
+        (lambda names: rs.PerOutput(rs.MAE(), names=names), "mae.0"),
+    ],
+)
+def test_a_baseline_with_its_names_in_another_order_is_read_only_by_name(wrap, by_place):
+    today, baseline = wrap(["x", "y"]), wrap(["y", "x"])
+    for accumulator, errors in (today, [1, 5]), (baseline, [5, 1]):
+        accumulator.update(*([0, *errors] if by_place != "mae.0" else [[0, 0], errors]))
+    assert rs.check(today, ["mae.x==baseline", "count==baseline"], baseline=baseline) == []
+    with pytest.raises(ValueError, match="in the baseline: call them by name"):
+        rs.check(today, f"{by_place}==baseline", baseline=baseline)

@@ -22,6 +22,8 @@ class Baseline:
         is_grouped = tested.grouped or isinstance(like, Means)
         coarse = overall(accumulator, keep_groups=is_grouped, keep_times=tested.timed)
         if isinstance(like, Means):
+            if like.over and not coarse.blueprint.schema.key_names:
+                raise ValueError("a mean over groups needs a baseline with the same groups")
             coarse = Means(_rebucketed(_regrouped(coarse, like.groups), like.groups), like.over)
         else:
             coarse = _rebucketed(_regrouped(coarse, like), like)
@@ -41,7 +43,24 @@ class Baseline:
             here, there = (member.spec.having(on_invalid="raise") for member in (ours, theirs))
             if here != there:
                 raise ValueError(f"{name} is {here} here, but {there} in the baseline")
+        self._require_in_place(name)
         return self.table.column(name)
+
+    def _require_in_place(self, name: str) -> None:
+        """A side or an output's number must not stand for another name in the baseline."""
+        ours, theirs = (table.snapshot.blueprint.schema for table in (self._tested, self.table))
+        parts = name.split(".")
+        is_side = ours.is_pair and not {"a", "b", "difference"}.isdisjoint(parts[1:2])
+        is_number = not name.endswith(tuple(f".{output}" for output in ours.output_names))
+        for what, here, there, is_by_place in [
+            ("models", ours.models, theirs.models, is_side),
+            ("outputs", ours.output_names, theirs.output_names, is_number),
+        ]:
+            if is_by_place and len(parts) > 1 and here != there and set(here) == set(there):
+                raise ValueError(
+                    f"the {what} are {here!r:.200} here, but {there!r:.200} in the baseline: "
+                    f"call them by name, and not as in {name}"
+                )
 
     @cached_property
     def rows(self) -> NDArray[np.intp]:
