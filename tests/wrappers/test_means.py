@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import runscore as rs
+from runscore.wrappers.means import Means
 
 RNG = np.random.default_rng(0)
 KEYS = RNG.integers(40, size=900) ** 2 // 40
@@ -131,3 +132,11 @@ def test_windows_and_undefined_groups():
 def test_bad_weights(weights, message):
     with pytest.raises((TypeError, ValueError), match=message):
         grouped(rs.MAE(), Y, A).mean(weights)
+
+
+def test_a_table_of_means_follows_the_order_of_categories():
+    sizes = pd.Categorical([*"LSML"], [*"SML"], ordered=True)
+    groups = rs.GroupBy(rs.MAE(), ["size", "shop"])
+    groups.update([1, 2, 3, 7], [0] * 4, key=(sizes, [1, 1, 1, 2]))
+    table = Means(groups, ("shop",)).snapshot().table()
+    assert (table["size"].tolist(), table["mae"].tolist()) == ([*"SML"], [2, 3, 4])

@@ -50,7 +50,7 @@ class Snapshot:
             listed = np.frombuffer(buckets, BUCKET)
             groups, starts = listed["slot"], listed["label"]
         if starts is not None or state.orders:
-            ranks = [rank[groups] for rank in _ranks(keys, state.orders)] or [groups]
+            ranks = [rank[groups] for rank in ranks_of(keys, state.orders)] or [groups]
             order = np.lexsort([*([] if starts is None else [starts]), *ranks[::-1]])
             readings, groups = readings[order], groups[order]
             starts = None if starts is None else starts[order]
@@ -145,7 +145,7 @@ class Snapshot:
         return frame
 
 
-def _ranks(keys: list[Any] | None, orders: Orders) -> list[NDArray[np.intp]]:
+def ranks_of(keys: list[Any] | None, orders: Orders) -> list[NDArray[np.intp]]:
     """For each part of the keys: its place among the categories, or else as first seen."""
     wholes = [key if isinstance(key, tuple) else (key,) for key in keys or ()] if orders else []
     ranks = []

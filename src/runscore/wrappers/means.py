@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from runscore.core.blueprint import Blueprint
 from runscore.core.engine import state_of
-from runscore.core.snapshot import Snapshot
+from runscore.core.snapshot import Snapshot, ranks_of
 from runscore.core.view import Readings, Units
 from runscore.inputs.keys import as_key
 from runscore.inputs.numbers import as_numbers
@@ -99,7 +99,12 @@ class Means:
         kept, known = list(map(self.groups.names.index, self.names)), dict[Any, int]()
         parts = (tuple(key[i] for i in kept) if kept[1:] else key[kept[0]] for key in keys)
         places = np.array([known.setdefault(part, len(known)) for part in parts], np.intp)
-        return list(known), places
+        orders = dict(enumerate(state_of(self.groups).orders))
+        if not any(own := tuple(map(orders.get, kept))):
+            return list(known), places
+        distinct = list(known)
+        order = np.lexsort(ranks_of(distinct, own)[::-1])
+        return [distinct[i] for i in order], np.argsort(order)[places]
 
     def _weights_of(self, keys: list[Any]) -> NDArray[np.float64]:
         if self.weights is None:
