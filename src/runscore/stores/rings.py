@@ -87,7 +87,7 @@ class LastRows(Store):  # type: ignore[misc]
 
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         ring = self.ring(slot)
-        if ring.rows.capacity < self.size:
+        if ring.rows.capacity < self.size and parcel.rows:
             ring.rows.at(
                 (self.size if parcel.room else min(self.size, ring.held + parcel.rows)) - 1
             )
