@@ -64,6 +64,13 @@ def test_rows_batches_merges_and_stored_state(case):
         assert_close(case.results(accumulator), case.expected())
 
 
+@crossing(lambda case: not case.is_ordered)
+def test_a_batch_of_several_parts(case):
+    """Repeating every row changes none of these metrics."""
+    rows = np.random.default_rng(0).permutation(np.arange(ROWS).repeat(2500))
+    assert_close(case.results(case.filled(rows)), case.expected())
+
+
 @crossing(lambda case: case.window != "quarters")
 def test_trace(case):
     accumulator = case.template.fresh()

@@ -72,7 +72,8 @@ def as_vector(value: Any, name: str, skips: bool) -> tuple[Any, ...]:
     array = as_numbers(value, name).astype(float)
     array = array[0] if array.ndim > 1 and len(array) == 1 else np.atleast_1d(array)
     if not 0 < array.size <= MOST_OUTPUTS or array.ndim > 2:
-        raise ValueError(f"{name} has the shape {array.shape}, but must be one row")
+        wanted = f"one row of at most {MOST_OUTPUTS:,} numbers"
+        raise ValueError(f"{name} has the shape {array.shape}, but must be {wanted}")
     numbers = array.ravel().tolist()
     invalid = [number for number in numbers if not loops.counts(number, 0.0, 1.0, 1.0)]
     if len(invalid) >= (len(numbers) if skips else 1):
