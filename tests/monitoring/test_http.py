@@ -12,7 +12,7 @@ import subprocess
 import threading
 import time
 from contextlib import closing, suppress
-from datetime import date
+from datetime import date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -186,6 +186,24 @@ def test_a_client_logs_models_dates_and_a_batch_past_its_buffer(watch):
     assert "2026-03-01" in shown.output
     assert process.end() == 0
     assert list(process.results[-1]["views"]) == ["history", "race"]
+
+
+def test_naive_midnights_are_invalid_west_of_greenwich_until_a_time_of_day_comes(watch):
+    days = "--every", "day", "--tz", "America/New_York", "--metrics", "mae", "--clock", "event"
+    process = watch("--listen", ":0", *days)
+    timeline = rs.Timeline(rs.MAE(), "day", "America/New_York")
+    monitor = rs.Monitor(timeline, timedelta(hours=1), clock="event")
+    midnight, minute = datetime(2026, 3, 1), timedelta(minutes=1)
+    with rs.MonitorClient(process.url()) as client:
+        for logger in monitor, client:
+            for id, t in enumerate([midnight, midnight - minute, midnight]):
+                logger.log_prediction(id, 1.0, t)
+                logger.log_label([id], [2.0], [t])
+        assert client.flush(40)
+    for each in monitor, state_at(process.url()):
+        assert (each.stats.invalid, each.stats.matched) == (2, 2)
+        assert [start.date() for start in each.result()] == [date(2026, 2, 28)]
+    assert "may be a date" in monitor.last_error
 
 
 def test_a_webhook_is_tried_again_and_a_restart_does_not_fire_anew(watch, folder, wait_for):

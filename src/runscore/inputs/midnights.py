@@ -61,8 +61,8 @@ def shows_instants(t: Any) -> bool:
     is_naive = find_naive(t, array)
     if not is_naive.any():
         return False
-    moments = as_times(array)
-    moments = moments[is_naive & (moments != INVALID)]
+    moments = as_times(array[is_naive] if is_naive.ndim else array)
+    moments = moments[moments != INVALID]
     if are_all_midnights(moments):
         raise ValueError(
             f"t is {moments[0].astype('M8[ns]').astype('M8[m]')}, {AMBIGUOUS}: pass dates, as with "

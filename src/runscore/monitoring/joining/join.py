@@ -19,6 +19,7 @@ from cython.cimports.runscore.monitoring.joining.ledger import LABEL, PREDICTION
 from cython.cimports.runscore.monitoring.joining.pacing import Pacer
 from cython.cimports.runscore.monitoring.joining.sampling import Sampler
 
+from runscore.inputs import midnights
 from runscore.monitoring.joining import events
 from runscore.monitoring.joining.clocks import NO_TIME
 from runscore.stores.state import memory_limit
@@ -37,11 +38,13 @@ class Join(Pacer):  # type: ignore[misc]
 
     _reader = cython.declare(Reader, visibility="readonly")
     _zone: Any  # where a date begins
+    _doubts_midnights: bint  # west of Greenwich, until a naive time of day has come
     _timed: bint
 
     def _configure(self, form: Any, settings: Any) -> None:
         """Called once, so the reader outlives every call."""
         self._reader, self._zone = Reader(form), form.zone
+        self._doubts_midnights = midnights.is_west(form.zone)
         self._most_rows = settings.max_pending or INT64_MAX
         self._most_bytes = INT64_MAX if settings.max_pending else int(0.75 * memory_limit())
         self._timed_by = LABEL if settings.time == "label" else PREDICTION
@@ -76,14 +79,14 @@ class Join(Pacer):  # type: ignore[misc]
         the model, and a `shadow` is one whose prediction is not used. `inputs` are what else the
         metrics name.
         """
-        if self._begin_call(id):
+        if self._begin_call(id, t):
             self._log(id, y_pred, nanoseconds(t, self._zone), key, w, model, shadow, inputs)
         else:
             self._log_any(id, t, key, w, model, shadow, {"y_pred": y_pred, **inputs})
 
     def log_label(self, id: Any, y_true: Any, t: Any = None) -> None:
         """Log one label, or a batch, before or after its predictions. `t` defaults to now."""
-        if self._begin_call(id):
+        if self._begin_call(id, t):
             self._log_label(id, y_true, nanoseconds(t, self._zone))
         else:
             self._log_any(id, t, None, None, None, None, {"y_true": y_true})
@@ -91,13 +94,20 @@ class Join(Pacer):  # type: ignore[misc]
     @cython.final
     @cython.cfunc
     @cython.exceptval(-1, check=False)
-    def _begin_call(self, id: Any) -> bint:
-        """Read the clock, and tell whether the id is one plain id."""
-        is_one: bint = is_plain(id)
+    def _begin_call(self, id: Any, t: Any) -> bint:
+        """Read the clock, and tell whether this is one plain id with a time that is clear."""
+        is_one: bint = is_plain(id) and not self._doubts(t)
         if is_one and self._ledger is not None:
             self._ledger.expect(id)
         self._read_clock()
         return is_one
+
+    @cython.final
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(-1, check=False)
+    def _doubts(self, t: Any) -> bint:
+        return self._doubts_midnights and t is not None and type(t) not in (float, int)
 
     @cython.final
     @cython.cfunc
@@ -113,6 +123,8 @@ class Join(Pacer):  # type: ignore[misc]
                 rows = events.count_rows(id) or 1  # values without ids are a fault too
             for name, value in values.items() if self._reader.form.vectors else ():
                 self._reader.form.require_in_place(name, value, False)
+            if self._doubts(t) and midnights.shows_instants(t):
+                self._doubts_midnights = False
             ids, times, keys, weights, models, firsts, *others = events.split(
                 id, t, key, w, model, values, self._zone
             )
@@ -145,6 +157,13 @@ class Join(Pacer):  # type: ignore[misc]
             if line is None:
                 continue
             id, y_true, y_pred, t = ids[i], line.y_true, line.y_pred, line.t
+            try:
+                if self._doubts(t) and midnights.shows_instants(t):
+                    self._doubts_midnights = False
+            except ValueError as error:
+                self.refuse(1 + (y_true is not None and y_pred is not None), error)
+                faults.append((i, self.last_error))
+                continue
             time = line.t_ns
             time = nanoseconds(t, self._zone) if time is None else time
             inputs = None

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from runscore.core.settings import checked
 from runscore.monitoring.addresses import Endpoint, as_url, find_token, socket_address
-from runscore.monitoring.sending.encoding import encode
+from runscore.monitoring.sending.encoding import Encoder
 from runscore.monitoring.sending.links import Outbox, SocketLink, post
 from runscore.wrappers.wrapper import require_within
 
@@ -43,6 +43,7 @@ class MonitorClient:
         self.max_bytes = checked("max_bytes", max_bytes, int)
         require_within("max_bytes", self.max_bytes, 1, 2**40)
         self._link: SocketLink | Endpoint | None = None
+        self._encoder = Encoder()
         self.start()
         _LIVING.add(self)
 
@@ -72,11 +73,11 @@ class MonitorClient:
         **inputs: Any,
     ) -> None:
         """As `Monitor.log_prediction`. The watcher counts a bad value as invalid."""
-        self._send(encode(id, t, key, w, model, shadow, {"y_pred": y_pred, **inputs}))
+        self._send(self._encoder.encode(id, t, key, w, model, shadow, {"y_pred": y_pred, **inputs}))
 
     def log_label(self, id: Any, y_true: Any, t: Any = None) -> None:
         """As `Monitor.log_label`."""
-        self._send(encode(id, t, None, None, None, False, {"y_true": y_true}))
+        self._send(self._encoder.encode(id, t, None, None, None, False, {"y_true": y_true}))
 
     @property
     def buffered(self) -> int:

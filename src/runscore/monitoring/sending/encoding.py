@@ -4,40 +4,62 @@ from __future__ import annotations
 
 import json
 import time
-from datetime import UTC, date, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
 
+from runscore.inputs import midnights
 from runscore.inputs.clock import INVALID
 from runscore.inputs.times import DAY
 from runscore.monitoring.joining import events
 from runscore.monitoring.joining.halves import as_number, as_vector, as_weight, is_plain
 
+_EPOCH = datetime(1970, 1, 1)
 _ELSEWHERE = timezone(timedelta(hours=1))
 _encode = json.JSONEncoder(separators=(",", ":"), default=lambda day: day.isoformat()).encode
 
 
-def encode(
-    id: Any, t: Any, key: Any, w: Any, model: Any, shadow: Any, values: dict[str, Any]
-) -> list[str]:
-    """A line for each row. One that is invalid says why, so that the watcher counts it."""
-    if is_plain(id) and t is None:
-        return [_line(id, events.NOW, key, w, model, shadow, values)]
-    count = 1
-    try:
-        count = events.count_rows(id) or 1
-        ids, times, keys, weights, models, *columns = events.split(
-            id, t, key, w, model, values, UTC
-        )
-        times = _with_dates(times, id, t)
-    except Exception as error:
-        return [_refusal(error)] * count
-    rows = zip(ids, times, keys, weights, models, zip(*columns, strict=True), strict=True)
-    return [
-        _line(id, t, key, w, model, shadow, dict(zip(values, own, strict=True)))
-        for id, t, key, w, model, own in rows
-    ]
+class Encoder:
+    """Remembers whether its naive times have shown themselves to be instants."""
+
+    def __init__(self) -> None:
+        self._has_instants = False
+
+    def encode(
+        self, id: Any, t: Any, key: Any, w: Any, model: Any, shadow: Any, values: dict[str, Any]
+    ) -> list[str]:
+        """A line for each row. One that is invalid says why, so that the watcher counts it."""
+        if is_plain(id) and t is None:
+            return [_line(id, events.NOW, key, w, model, shadow, values)]
+        count = 1
+        try:
+            count = events.count_rows(id) or 1
+            ids, times, keys, weights, models, *columns = events.split(
+                id, t, key, w, model, values, UTC
+            )
+            times = self._with_midnights(_with_dates(times, id, t), t)
+        except Exception as error:
+            return [_refusal(error)] * count
+        rows = zip(ids, times, keys, weights, models, zip(*columns, strict=True), strict=True)
+        return [
+            _line(id, t, key, w, model, shadow, dict(zip(values, own, strict=True)))
+            for id, t, key, w, model, own in rows
+        ]
+
+    def _with_midnights(self, times: list[Any], t: Any) -> list[Any]:
+        """Those that may be dates stay naive, for a watcher west of Greenwich to refuse."""
+        if self._has_instants or t is None or isinstance(t, float | int):
+            return times
+        try:
+            self._has_instants = midnights.shows_instants(t)
+        except ValueError:
+            is_midnight = [type(each) is int and not each % DAY for each in times]
+            return [
+                _EPOCH + timedelta(each // DAY) if stays else each
+                for each, stays in zip(times, is_midnight, strict=True)
+            ]
+        return times
 
 
 def _with_dates(times: list[Any], id: Any, t: Any) -> list[Any]:
