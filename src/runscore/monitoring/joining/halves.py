@@ -151,7 +151,8 @@ class Reader:
 
     def value(self, value: Any, name: str) -> object:
         if name in self.form.vectors and (events.is_sequence(value) or name in self.form.outputs):
-            self.form.require_in_place(name, value, True)
+            if type(value) not in (list, tuple, np.ndarray):  # which have no names to check
+                self.form.require_in_place(name, value, True)
             return as_vector(value, name, self.form.skips)
         return as_number(value, name)
 
