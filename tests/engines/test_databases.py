@@ -12,7 +12,7 @@ import runscore as rs
 from runscore.cli.main import main
 from runscore.engines.databases import Database
 from runscore.engines.dialects import BY_BACKEND
-from runscore.sources.urls import table_of_query
+from runscore.sources.urls import table_named, table_of_query
 from tests.engines.servers import PASSWORD
 
 ROWS = (
@@ -81,6 +81,7 @@ def test_no_message_shows_a_password(shop):
         (f"{by_option}?password={PASSWORD}", "needs --table or --query"),
         (shop, "--table", "absent", "has no table 'absent'"),
         (shop, "--query", f"select '{PASSWORD}'::int", "invalid input syntax"),
+        (shop, "--query", "select 1 as id, 2 as id", "2 columns named 'id'"),
         (shop, "--table", "truth", "--labels", shop, "each name one table"),
         (shop, "--table", "truth", "--query", "select 1", "either --table or --query"),
         (wrong, "--table", "truth", "authentication failed"),
@@ -114,6 +115,52 @@ def test_a_failure_leaves_the_users_transaction_open(postgres):
     with postgres.con.transaction():
         assert rs.score(table, rs.MSE()).result() == float("inf")
         assert postgres.con.execute("show extra_float_digits").fetchall() == [("0",)]
+
+
+@pytest.mark.parametrize("role", ["source", "history", "labels", "predictions"])
+def test_an_error_in_fetched_rows_leaves_no_transaction_open(postgres, role):
+    """One that stayed open would roll back whatever the user wrote next."""
+    table = table_of_query(postgres, "select 1 as id, 'x' as y_true, 'x' as y_pred, array[1] as a")
+    rows = pa.table({"id": [1], "a": [1], "y_true": [1], "y_pred": [1]})
+    source, template, others = {
+        "source": (table, rs.MAE(), {}),
+        "history": (rows, rs.MASE(), {"history": table}),
+        "labels": (rows, rs.MAE(), {"labels": table, "on": "id"}),
+        "predictions": (table, rs.MAE(), {"labels": rows, "on": "a"}),
+    }[role]
+    with pytest.raises((TypeError, ValueError)) as caught:
+        rs.score(source, template, **others)
+    assert postgres.con.info.transaction_status.name == "IDLE", caught.value
+
+
+@pytest.mark.parametrize(
+    "number", ["(n / 3.0)::real", "n + 1e-90", "case when n > 1 then n else 'inf'::numeric end"]
+)
+def test_fetched_rows_have_the_values_that_postgresql_sums(postgres, number):
+    query = (
+        f"select {number} as y_true, 0 as y_pred, 'a'::char(3) as k from generate_series(1, 2) n"
+    )
+    table, mae = table_of_query(postgres, query), rs.MAE(on_invalid="skip")
+    for template in mae, rs.Rolling(mae, 9):
+        found = rs.score(table, rs.GroupBy(template), key="k").result()
+        assert found == {"a": pytest.approx(rs.score(table, mae).result(), rel=1e-14)}
+
+
+def test_a_table_is_found_on_the_search_path_or_by_quoted_names(shop, postgres):
+    with postgres.con.transaction(force_rollback=True):
+        postgres.con.execute("""
+            create table shop."v1.2" as select 1 as one; set local search_path = shop, public""")
+        assert table_named(postgres, "truth").columns == ("id", "y_true")
+        for name in '"v1.2"', 'shop."v1.2"', '"shop"."v1.2"':
+            assert table_named(postgres, name).columns == ("one",)
+
+
+def test_a_date_meets_its_text_in_any_date_style(postgres):
+    rows = table_of_query(postgres, "select date '2026-01-31' as id, 1 as y_pred")
+    labels = table_of_query(postgres, "select '2026-01-31' as id, 3 as y_true")
+    with postgres.con.transaction():
+        postgres.con.execute("set local DateStyle = German")
+        assert rs.score(rows, rs.MAE(), labels=labels, on="id").result() == 2
 
 
 def test_a_timeout_is_no_reason_to_fetch_the_rows(postgres, caplog):

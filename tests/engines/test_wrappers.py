@@ -202,3 +202,19 @@ def test_two_labels_with_one_id_are_refused(engine):
     (table, columns), _ = with_labels(engine, [1, 2, 2, 2, 3])
     with pytest.raises(ValueError, match="the labels have 3 rows where column 'id' is 2"):
         rs.score(table, **columns)
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs"),
+    [
+        ([1.0, np.nan, 7.0], [1.0, np.nan, np.nan]),
+        ([1, 2**53 + 1, 2], [1.0, 2.0**53, 1.5]),
+        ([1.0, np.nan, 1e30], [1, 0, 2**63 - 1]),
+    ],
+)
+def test_nan_is_no_id_and_an_integer_is_not_rounded_to_meet_a_float(engine, own, theirs):
+    rows, labels = {"id": own, "y_pred": [1, 2, 3]}, {"id": theirs, "y_true": [5, 50, 500]}
+    mae = rs.MAE(on_invalid="skip")
+    found = engine.score(engine.load(rows), mae, labels=engine.load(labels), on="id")
+    assert (found.result(), found.skipped, found.unpredicted) == (4, 2, 2)
+    assert_same(found, rs.score(pa.table(rows), mae, labels=pa.table(labels), on="id"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from decimal import Decimal
 from typing import Any
 
 from runscore.engines.dialects import BY_BACKEND, CannotLower, Kind
@@ -51,7 +50,7 @@ class Database:
     def fetch(self, sql: str, columns: Sequence[Column]) -> list[Any]:
         if self.backend.name == "postgres":  # Ibis's cursor would keep the query to one core
             with postgres_cursor(self.backend) as cursor:
-                return _as_arrow(cursor.execute(sql, prepare=False).fetchall(), len(columns))
+                return _as_arrow(cursor.execute(sql, prepare=False).fetchall(), cursor.description)
         schema = {
             self.dialect.fold(f"o{i}"): _TYPES.get(column.kind) or column.type.copy(nullable=True)
             for i, column in enumerate(columns)
@@ -68,7 +67,7 @@ def _kind_of(kind: Any) -> Kind:
 
 
 def batches_of(table: Any) -> Iterator[Any]:
-    """All of a table's rows, as Arrow's batches."""
+    """All of a table's rows, as Arrow's batches. A transaction may be open until it is closed."""
     backend, arrow = table.get_backend(), require_extra("pyarrow", "sql")
     if backend.name == "duckdb":  # Ibis 12 cannot stream from DuckDB 2
         backend._run_pre_execute_hooks(table)  # noqa: SLF001
@@ -77,7 +76,7 @@ def batches_of(table: Any) -> Iterator[Any]:
         with postgres_cursor(backend, "runscore") as cursor:
             cursor.execute(backend.compile(table))
             while rows := cursor.fetchmany(BATCH_ROWS):
-                yield arrow.record_batch(_as_arrow(rows, len(table.columns)), list(table.columns))
+                yield arrow.record_batch(_as_arrow(rows, cursor.description), list(table.columns))
     else:
         yield from table.to_pyarrow_batches(chunk_size=BATCH_ROWS)
 
@@ -86,16 +85,25 @@ def batches_of(table: Any) -> Iterator[Any]:
 def postgres_cursor(backend: Any, name: str = "") -> Iterator[Any]:
     """A failure leaves the user's own transaction as it was. With a name, rows come bit by bit."""
     with backend.con.transaction(force_rollback=True), backend.con.cursor(name) as cursor:
-        backend.con.execute("SET LOCAL extra_float_digits = 3")
+        backend.con.execute("SET LOCAL extra_float_digits = 3; SET LOCAL DateStyle = ISO")
         yield cursor
 
 
-def _as_arrow(rows: list[tuple[Any, ...]], width: int) -> list[Any]:
+def _as_arrow(rows: list[tuple[Any, ...]], description: Sequence[Any]) -> list[Any]:
+    columns = zip(*rows, strict=True) if rows else [()] * len(description)
+    kinds = (column.type_display.partition("(")[0] for column in description)
+    return list(map(_as_array, columns, kinds))
+
+
+def _as_array(values: Sequence[Any], kind: str) -> Any:
+    """A column of PostgreSQL's, with the values that its own SQL works on."""
     arrow = require_extra("pyarrow", "sql")
-    columns = zip(*rows, strict=True) if rows else [()] * width
-    return [arrow.array(column, from_pandas=_has_decimals(column)) for column in columns]
-
-
-def _has_decimals(column: Sequence[Any]) -> bool:
-    """Arrow's decimals have no NaN, which must become null as it would from pandas."""
-    return isinstance(next((value for value in column if value is not None), None), Decimal)
+    if kind == "bpchar":  # the padding of a CHAR(n) is no part of it
+        return arrow.array([text and text.rstrip(" ") for text in values])
+    if kind == "numeric":
+        values = [None if number is None or number.is_nan() else number for number in values]
+        try:
+            return arrow.array(values)
+        except (arrow.ArrowInvalid, TypeError):  # Arrow has 76 digits, and no infinity
+            return arrow.array([None if number is None else float(number) for number in values])
+    return arrow.array(values, arrow.float32() if kind == "float4" else None)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from runscore.engines.dialects import CannotLower, Dialect, Kind
 from runscore.engines.relations import Column, Relation
+from runscore.engines.sql import Writer
 
 LABELLED = object()
 """Names the column of a join that is null for a prediction without a label."""
@@ -65,4 +67,15 @@ def comparable(own: Column, label: Column, dialect: Dialect) -> tuple[Column, Co
         return a, b
     if len(kinds) > 1 and not kinds <= _NUMBERS:
         raise CannotLower(f"the ids are of different types, {own.type} and {label.type}")
-    return own, label
+    return _beside(own, label, dialect), _beside(label, own, dialect)
+
+
+def _beside(column: Column, other: Column, dialect: Dialect) -> Column:
+    """An engine would pair NaN with NaN, and round a long integer to meet a float."""
+    sql, number = column.sql, Writer(dialect).number
+    if column.kind is Kind.FLOAT and other.kind is Kind.INTEGER:
+        is_whole = f"ABS({sql}) < {number(2**63)} AND {sql} = FLOOR({sql})"
+        return Column(f"CASE WHEN {is_whole} THEN CAST({sql} AS BIGINT) END", Kind.INTEGER)
+    if column.kind in (Kind.FLOAT, Kind.DECIMAL):
+        return column._replace(sql=f"CASE WHEN {sql} <= {number(math.inf)} THEN {sql} END")
+    return column

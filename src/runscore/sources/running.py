@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -99,7 +100,8 @@ class Sources:
     def score_here(self, job: Job, on_progress: OnProgress | None = None) -> Any:
         """Piece by piece, in this process."""
         if self.labels is None:
-            return Progress.of(_reader(self.rows, "the table", on_progress)(job), job).finish()
+            with closing(_reader(self.rows, "the table", on_progress)(job)) as pieces:
+                return Progress.of(pieces, job).finish()
         return require_extra("runscore.sources.labels", "join").score_joined(
             _reader(self.rows, "the predictions", on_progress),
             _reader(self.labels, "the labels"),
@@ -136,14 +138,14 @@ class Sources:
         )
         past = Columns({"y_true": columns.roles["y_true"], "series": series, "t": times})
         reading = Job(template, past, notation)
-        pieces = _reader(self.history, "the history")(reading)
-        scales = read_scales(pieces, reading, self.season or 1)
+        with closing(_reader(self.history, "the history")(reading)) as pieces:
+            scales = read_scales(pieces, reading, self.season or 1)
         return Job(template, columns.without(*SCALES).having(series=series), notation, scales)
 
 
 def _reader(
     source: Any, origin: str, on_progress: OnProgress | None = None
-) -> Callable[[Job], Iterator[Piece]]:
+) -> Callable[[Job], Generator[Piece, None, None]]:
     if is_on_cluster(source):
         raise TypeError(
             f"{origin} cannot be on a cluster, since history= and labels= are worked out in this "

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from itertools import groupby
 from typing import Any
 
@@ -18,10 +19,12 @@ FRAME_ROWS = 1 << 21  # rows that are in memory already need no small pieces
 
 
 def score_table(source: Any, job: Job, origin: str = "the table") -> Progress:
-    return Progress.of(read_table(source, job, origin), job)
+    with closing(read_table(source, job, origin)) as pieces:
+        return Progress.of(pieces, job)
 
 
-def read_table(source: Any, job: Job, origin: str) -> Iterator[Piece]:
+def read_table(source: Any, job: Job, origin: str) -> Generator[Piece, None, None]:
+    """Close it, or an error's traceback keeps a database's transaction open."""
     with reading(origin):  # a query or a dataset does its work as it is read
         yield from _pieces(source, job, origin)
 

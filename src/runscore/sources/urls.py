@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import csv
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -15,6 +17,9 @@ from runscore.support.extras import require_extra
 
 _USER_AND_PASSWORD = re.compile(r"://[^:/]*:(.*)@", re.DOTALL)
 _SECRET_OPTION = re.compile(r"[?&][^=&]*(?:pass|pwd|secret|token|key|sig)[^=&]*=([^&]*)", re.I)
+_SCHEMA_ON_THE_PATH = """
+    SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE pg_class.oid = to_regclass(quote_ident(%s))"""
 
 
 def is_url(source: str) -> bool:
@@ -60,16 +65,25 @@ def _harmless_options(url: str) -> dict[str, Any]:
 
 
 def table_named(backend: Any, name: str) -> Any:
-    """`name` may start with a schema, and that with a catalog."""
-    *place, own = name.split(".")
-    database = tuple(place) if place[1:] else "".join(place) or None
+    """`name` may start with a schema, and that with a catalog. Each may be in double quotes."""
     try:
         with reading(f"the table {name!r}"):
+            *place, own = next(csv.reader([name], delimiter=".")) or [""]
+            database = tuple(place) if place[1:] else "".join(place) or _schema_of(backend, own)
             return backend.table(own, database=database)
     except ValueError as error:
         if type(error.__cause__).__name__ == "TableNotFound":
             raise ValueError(f"the database has no table {name!r}") from None
         raise
+
+
+def _schema_of(backend: Any, table: str) -> str | None:
+    """Ibis would look only in the first schema of PostgreSQL's search path."""
+    if backend.name != "postgres":
+        return None
+    with postgres_cursor(backend) as cursor:
+        found = cursor.execute(_SCHEMA_ON_THE_PATH, [table]).fetchone()
+    return str(found[0]) if found else None
 
 
 def table_of_query(backend: Any, query: str) -> Any:
@@ -78,8 +92,9 @@ def table_of_query(backend: Any, query: str) -> Any:
         types = _describe(backend, f"SELECT * FROM (\n{query}\n) AS query LIMIT 0")
         if types is None:
             return backend.sql(query)
-        if len(dict(types)) < len(types):
-            raise ValueError("the query has several columns of one name")
+        for name, count in Counter(name for name, _ in types).items():
+            if count > 1:
+                raise ValueError(f"the query has {count} columns named {name!r}")
         as_type = backend.compiler.type_mapper.from_string
         return backend.sql(query, schema={name: as_type(kind) for name, kind in types})
 
@@ -89,10 +104,8 @@ def _describe(backend: Any, query: str) -> list[tuple[str, str]] | None:
     if backend.name == "postgres":
         with postgres_cursor(backend) as cursor:
             columns = cursor.execute(query, prepare=True).description
-            # The types that a database has defined for itself, such as enums, come as text.
-            return [
-                (c.name, "text" if c.type_display.isdigit() else c.type_display) for c in columns
-            ]
+            # CHAR(n) is text. So are a database's own types, such as enums, which show as numbers.
+            return [(c.name, re.sub(r"^(\d+|bpchar.*)$", "text", c.type_display)) for c in columns]
     if backend.name == "duckdb":
         relation = backend.con.sql(query)
         return list(zip(relation.columns, map(str, relation.types), strict=True))
