@@ -4,6 +4,8 @@ import math
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 import runscore as rs
@@ -221,3 +223,25 @@ def test_endless_merging_does_not_wrap_the_count_that_sizes_blocks():
         assert groups.merge(groups).count > 0
     groups.update([1] * 1000, [0] * 1000, key="a")
     assert groups["a"].count > 2**53
+
+
+SPELLINGS = {
+    "zeros": np.array([0.0, -0.0, 1.5]),
+    "NaNs": np.array([np.nan, -np.nan, 1.5]),
+    "missing": [None, float("nan"), 1.5],
+    "objects": pd.Series([pd.NaT, None, "a"], dtype=object),
+    "arrow": pa.array([None, float("nan"), 1.5]),
+    "masked": np.ma.array([np.nan, 2.0, 1.5], mask=[False, True, False]),
+}
+
+
+@pytest.mark.parametrize("spellings", SPELLINGS.values(), ids=SPELLINGS)
+@pytest.mark.parametrize("window", [rs.Rolling(rs.MAE(), 500), rs.Decayed(rs.MAE(), 30)], ids=repr)
+@pytest.mark.parametrize("has_two_parts", [False, True])
+def test_two_spellings_of_a_key_keep_the_order_of_its_rows(spellings, window, has_two_parts):
+    places, y = np.arange(900) % 3, np.arange(900.0)
+    key = spellings.take(places) if hasattr(spellings, "take") else spellings * 300
+    key = (key, np.zeros(900, int)) if has_two_parts else key
+    found = rs.GroupBy(window)(y, np.zeros(900), key=key)
+    expected = [window(y[rows], 0 * y[rows]) for rows in (places < 2, places == 2)]
+    assert list(found.values()) == pytest.approx(expected, rel=1e-13)

@@ -55,6 +55,7 @@ from cython.cimports.runscore.support.memory import address, new_buffer
 from runscore.inputs import keys, midnights, times
 from runscore.inputs.alignment import columns_in, require_aligned, require_in_place
 from runscore.inputs.models import by_model
+from runscore.inputs.numbering import number_rows
 from runscore.inputs.numbers import as_numbers
 from runscore.inputs.vectors import as_vectors
 
@@ -409,10 +410,21 @@ class Intake:
         else:
             columns: Any = keys.key_columns(key, rows, "key", self.schema.key_names or ())
             is_split = type(columns) is tuple
-            batch.set_keys(
-                list(columns) if is_split else [columns],
-                self.name_parts if is_split else self.name_whole,
-            )
+            columns = list(columns) if is_split else [columns]
+            if self.blueprint.ordered:  # a group's rows keep their order only within one parcel
+                names = None if is_split else self.schema.key_names
+                columns = [_one_number_a_key(column, rows, names) for column in columns]
+            batch.set_keys(columns, self.name_parts if is_split else self.name_whole)
+
+
+@cython.cfunc
+def _one_number_a_key(column: KeyColumn, rows: Py_ssize_t, names: Any) -> KeyColumn:
+    """Values that differ may be one key, as 0.0 and -0.0 are, or None and NaN."""
+    if column.table is None and column.decode is None:
+        return column
+    numbers, (spellings,) = number_rows([column], rows)
+    places, distinct = number_objects(keys.fit_keys(spellings, names))
+    return KeyColumn(places[numbers], distinct, order=column.order)
 
 
 @cython.cfunc
