@@ -72,7 +72,10 @@ def restore(document: Any, own_kinds: Any = None) -> Any:
         schema = blueprint.schema
         outputs = fields.integer("outputs", *((0, MOST_OUTPUTS) if schema.per_output else (1, 1)))
         state.load(blueprint.kernel(outputs), _decode_keys(fields["keys"], schema), fields["state"])
-        state.saves, state.orders = _decode_saves(fields["saves"]), _decode_orders(fields["orders"])
+        if (saves := fields["saves"]) != []:
+            state.saves = _decode_saves(saves)
+        if (orders := fields["orders"]) != []:
+            state.orders = _decode_orders(orders)
     except StateError:
         raise
     except (TypeError, ValueError, OverflowError) as error:
@@ -83,9 +86,9 @@ def restore(document: Any, own_kinds: Any = None) -> Any:
     return accumulator
 
 
-def _decode_saves(saves: Any) -> set[str] | None:
+def _decode_saves(saves: Any) -> set[str]:
     require(isinstance(saves, list) and set(map(type, saves)) <= {str}, "'saves' must list text")
-    return set(saves) or None
+    return set(saves)
 
 
 def _decode_orders(orders: Any) -> Orders:
