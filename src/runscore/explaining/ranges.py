@@ -17,6 +17,7 @@ from runscore.explaining.tables import bin_numbers, cross_table
 MOST_BINS, MOST_FINE_BINS, FEW_VALUES = 10, 100, 12
 _ROWS_A_BIN, _ROWS_A_FINE_BIN, _SAMPLE = 20, 200, 20_000
 _AS_GOOD = 7.0  # a fit this close to the best has an edge within about 95% bounds of the best's
+_OPEN_AS_GOOD = 18.0  # the few, noisy rows of a tail must stand still clearly to be cut off
 
 
 def binned(name: str, values: Floats, rows: int) -> Column:
@@ -124,7 +125,8 @@ def _best_span(column: Column, start: int, stop: int, values: Floats, held: Mask
     for end in 0, 1:
         near = np.arange(span[0] + 1, len(totals)) if end else np.arange(span[1])
         fits = totals[near] if end else -totals[near]
-        good = fits >= fits.max() - _AS_GOOD
+        is_open = near == end * fine.ordered
+        good = fits >= fits.max() - np.where(is_open, _OPEN_AS_GOOD, _AS_GOOD)
         choices = zip(near[good].tolist(), fits[good].tolist(), strict=True)
         span[end] = max((_roundness(fine.edges[at]), fit, at) for at, fit in choices)[2]
     return span
