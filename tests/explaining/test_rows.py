@@ -153,6 +153,24 @@ def test_few_rows_and_odd_features(rows, km):
     assert not why.significant
 
 
+def test_a_range_ends_where_its_change_does():
+    old, new = trips(0), trips(1)
+    is_hit = (new.city == "Rome") & (new.km >= 12) & (new.km < 20)
+    why = explain(old, new.assign(y_pred=new.y - new.e * np.where(is_hit, 3, 1)))
+    assert causes(why) == [{"city": "Rome", "km": Range(12, 20)}]
+
+
+def test_a_time_in_text_is_refused_though_some_of_its_values_are_rare():
+    old, new = (
+        trips(side)
+        .assign(hour=[f"{side}-{row % 700}" for row in range(20_000)])
+        .sample(19_000, random_state=side)
+        for side in (0, 1)
+    )
+    with pytest.raises(ValueError, match="'hour' tells the two sources apart"):
+        explain(old, new, features=["city", "hour"])
+
+
 def test_refusals(monkeypatch):
     old, new = trips(0), trips(1)
     wide = old.assign(**{f"x{i}": old.km for i in range(25)})

@@ -39,6 +39,45 @@ def test_a_timeline_names_the_segment_and_its_day():
         assert "city c1 and device ios" in str(why)
 
 
+@pytest.mark.parametrize("metric", [rs.R2(), rs.ExplainedVariance(), rs.Pearson()])
+def test_the_spread_of_targets_does_not_hide_an_easy_segment(metric):
+    y, e, city, _, days = trips(3)
+    e[city == "c0"] *= np.where(days[city == "c0"] >= 25, 0.3, 0.1)
+    history = rs.GroupBy(rs.Timeline(metric, "day"), "city")
+    history.update(y, y - e, key=city, t=days * DAY)
+    why = rs.explain(history)
+    (first,) = (segment for segment in why.segments if segment.significant)
+    assert (first.where, why.since) == ({"city": "c0"}, day(25))
+    is_late = (city == "c0") & (days >= 25)
+    assert first.after == pytest.approx(metric(y[is_late], (y - e)[is_late]))
+
+
+def test_errors_that_grow_with_the_targets_are_no_change_of_r2():
+    _, _, city, _, days = trips(3)
+    scale = np.where(days >= 25, 2, 1)
+    y, e = np.random.default_rng(0).normal(0, [10 * scale, scale])
+    history = rs.GroupBy(rs.Timeline(rs.R2(), "day"), "city")
+    history.update(y, y - e, key=city, t=days * DAY)
+    assert rs.explain(history).significant is False
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_groups_of_a_few_skewed_rows_raise_no_alarm(seed):
+    rng = np.random.default_rng(seed)
+    user, y = rng.integers(2000, size=12_000), rng.lognormal(2, 0.8, 12_000)
+    history = rs.GroupBy(rs.Timeline(rs.RMSE(), "day"), "user")
+    days = rng.integers(40, size=12_000)
+    history.update(y, y * rng.lognormal(0, 0.2, 12_000), key=user, t=days * DAY)
+    assert rs.explain(history).significant is False
+
+
+def test_new_groups_are_not_called_a_move_of_traffic():
+    old, new = rs.GroupBy(rs.MAE(), "user"), rs.GroupBy(rs.MAE(), "user")
+    old.update([1, 1], [0, 0], key=["a", "b"])
+    new.update([1, 5], [0, 0], key=["a", "c"])
+    assert "New groups and moves of traffic account for +2," in str(rs.explain(old, new))
+
+
 @pytest.mark.parametrize(
     "wrap", [rs.Compare, lambda metric: rs.Leaderboard(metric, ["a", "b"], "b")]
 )

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.explaining.segments import Floats, Numbers, Segments, sums_by
+from runscore.explaining.reading import RARE
+from runscore.explaining.segments import Column, Floats, Numbers, Segments, sums_by
 
 _MOST_PAIRS, _MOST_SWEEPS = 6, 20
 _CLOSE_ENOUGH = 0.2  # of the share by which chance alone would part the two sides
@@ -40,8 +41,7 @@ def balanced(segments: Segments, shares: Floats, start: int) -> Floats:
     columns, shares = segments.columns, shares.copy()
     tables = [_table((column.fine or column).codes, start) for column in columns]
     for column, table in zip(columns, tables, strict=True):
-        is_new = np.bincount(table.before, minlength=table.size) == 0
-        if len(table.after) >= 100 and is_new.take(table.after).mean() > _MOSTLY:
+        if len(table.after) >= 100 and _tells_apart(column, table):
             raise ValueError(
                 f"{column.name!r:.80} tells the two sources apart, as a time or an id would, so "
                 "hardly any rows are alike enough to compare: leave it out of the features"
@@ -61,6 +61,14 @@ def balanced(segments: Segments, shares: Floats, start: int) -> Floats:
         tables.append(_table(grid.cells() if is_filled else segments.holds(worst) * 1, start))
         _rake(tables, shares, start)
     return shares
+
+
+def _tells_apart(column: Column, table: Table) -> bool:
+    """The rare values are one level on both sides, which does not make their rows alike."""
+    is_new = np.bincount(table.before, minlength=table.size) == 0
+    new = is_new.take(table.after).mean()
+    rare = np.mean(table.after == table.size - 1) if column.levels[-1] is RARE else 0
+    return bool(new > max(_MOSTLY * (1 - rare), 1 - _MOSTLY))
 
 
 def _rake(tables: list[Table], shares: Floats, start: int) -> None:

@@ -175,8 +175,12 @@ class Cells:
             self.table.read(i, out + i * self.layout.reading_width)
         return readings[:, 1:].reshape(self.size, self.layout.lanes, self.layout.result_count)
 
-    def read_nudged(self, whole: Cells) -> Any:
-        """As `read`, for the first cell of `whole` with a `NUDGE` of each of these added to it."""
+    def read_nudged(self, pools: Cells, targets: Any) -> Any:
+        """As `read`, for each cell's target among the pools, with a `NUDGE` of the cell added."""
+        targets = _checked(targets, np.intp, self.size)
+        if self.size and not 0 <= targets.min() <= targets.max() < pools.size:
+            raise IndexError("a target is not among the pools")
+        target = cython.cast(pointer[Py_ssize_t], address(targets))
         layout, scratch = self.layout, new_scratch(self.table.scratch.kernel)
         values = np.empty((self.size, layout.lanes, layout.result_count))
         out = cython.cast(p_double, address(values))
@@ -187,12 +191,12 @@ class Cells:
         quantile = cython.cast(pointer[Quantile], address(quantiles))
         for number in range(layout.lanes):
             at = 1 + number * layout.lane_width
-            base = whole.table.cell(0) + at
-            for j in range(layout.load_count):
-                if layout.loads[j].access == Access.QUANTILE:
-                    _find(quantile + j, base, layout.loads + j, scratch)
             for i in range(self.size):
-                lane = self.table.cell(i) + at
+                base, lane = pools.table.cell(target[i]) + at, self.table.cell(i) + at
+                if not i or target[i] != target[i - 1]:
+                    for j in range(layout.load_count if layout.sketches.count else 0):
+                        if layout.loads[j].access == Access.QUANTILE:
+                            _find(quantile + j, base, layout.loads + j, scratch)
                 _nudge(cython.address(sums), nudged + 1, base, lane)
                 for j in range(layout.load_count if layout.sketches.count else 0):
                     load = layout.loads + j

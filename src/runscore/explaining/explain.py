@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from runscore.core.accumulator import Accumulator
@@ -101,23 +102,32 @@ def _of_states(
     racing = max(reversed(states), key=lambda state: state.blueprint.schema.compares)
     is_over_time = bool(others) or (_is_timeline(first) and not (model is since is None))
     model, against = choose_models(measure, racing, model, against, is_over_time)
-    case: Periods
+    looks = measure.looks() if first.blueprint.schema.grouped and against is None else [measure]
+    case: Callable[[Measure], Periods]
     if against is not None:
         frozen = _frozen(first)
-        case = Models(measure, [Part(frozen, _place(first, each)) for each in (against, model)])
+        case = partial(Models, parts=[Part(frozen, _place(first, it)) for it in (against, model)])
     elif others:
         states = [first, _keyed_like(first, others[0])]
-        case = Periods(measure, [Part(state, _place(state, model)) for state in states])
+        case = partial(Periods, parts=[Part(state, _place(state, model)) for state in states])
     elif _is_timeline(first):
         edge = None if since is None else bucket_edge(first, since, "since")
-        case = Onset(measure, Part(first, _place(first, model)), edge)
+        case = partial(Onset, part=Part(first, _place(first, model)), since=edge)
     else:
         raise TypeError(
             f"explain needs a second state to compare {first.blueprint.spec} with, "
             "since it has neither a timeline nor several models"
         )
-    why = replace(case.explanation(), skipped=sum(state.skipped for state in states))
+    why, *closer = (case(look).explanation() for look in looks)
+    why = next((other for other in closer if _confirms(other, why)), why)
+    why = replace(why, skipped=sum(state.skipped for state in states))
     return _worded(why, measure, model, against)
+
+
+def _confirms(closer: Explanation, first: Explanation) -> bool:
+    """Whether a closer look finds something, and all that the first did. Its dates are better."""
+    found = [segment.where for segment in closer.segments if segment.significant]
+    return bool(found) and all(each.where in found for each in first.segments if each.significant)
 
 
 def _keyed_like(before: Accumulator, after: Accumulator) -> Accumulator:

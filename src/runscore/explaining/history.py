@@ -54,7 +54,7 @@ class History:
         weights = self.cells.weights()
         weights /= weights.max(initial=0) or 1
         self.weights = weights / (weights.sum() or 1)
-        self.scores, self.rounding = measure.scores(self.cells)
+        self.scores, self.rounding = measure.scores(self.cells, self.groups)
 
     def by_group(self, values: Floats, where: Mask | None = None) -> Floats:
         values = values if where is None else values * where
@@ -72,7 +72,7 @@ class History:
         Scores are taken from their group's usual, so that no move of traffic changes a sum.
         """
         sums = self.weights * (self.scores - self.means(self.scores)[self.groups])
-        columns = {"sums": sums, "weights": self.weights}
+        columns = {"sums": sums, "weights": self.weights, "rows": self.cells.counts()}
         if len(self.keys) >= _FEWEST_PEERS and len(self.times) >= ENOUGH_BUCKETS:
             columns["own_sums"] = sums - self._shared(sums)
         return columns

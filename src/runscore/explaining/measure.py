@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from runscore.core.engine import state_of
 from runscore.core.settings import Spec
 from runscore.core.view import View
 from runscore.explaining.cells import NUDGE, Cells, Tap
-from runscore.explaining.segments import Floats
+from runscore.explaining.segments import Floats, Numbers
 from runscore.expressions.plan import Plan, Statistic
 from runscore.inference.views import IntervalView
 from runscore.kernels.kernel import Kernel
@@ -21,7 +22,8 @@ from runscore.kernels.lowering import LANE_HEADER, Lowering
 from runscore.metrics.metric import Metric, default_key
 
 _ROUNDING = 1e-8
-_SMOOTH = "mean", "covariance", "null_deviance", "quantile"
+_SPREADS = "covariance", "null_deviance"
+_SMOOTH = "mean", "quantile", *_SPREADS
 
 
 class Scores(NamedTuple):
@@ -61,10 +63,25 @@ class Measure:
         self.title = title + self.name.removeprefix(key).replace(".", " of output ", 1)
         self.is_smooth = not member.uses("largest") and member.uses(*_SMOOTH)
         """Whether a little more of some rows moves it a little, so that its noise can be told."""
+        self.is_local = False
+        """Whether a cell is scored by its pull on its own group, and not on the total."""
         self._view = replace(view, members={key: member})
         lanes = self._outputs if view.is_averaged else 1
         self._shares = np.array(schema.output_weights or [1.0] * lanes)
         self._kernel = Kernel(_lowered(self._view), 1, lanes, False)
+
+    def looks(self) -> list[Measure]:
+        """The ways to search groups for a change, the overall one first. They share the risk.
+
+        An easy group pulls the total R² mostly by the chance spread of its targets, which hides
+        even a doubling of its errors. Its own R² shows that.
+        """
+        if not (self.is_smooth and self.member.uses(*_SPREADS)):
+            return [self]
+        overall, local = copy(self), copy(self)
+        overall.risk = local.risk = self.risk / 2
+        local.is_local = True
+        return [overall, local]
 
     def no_cells(self) -> Cells:
         return Cells(self._kernel)
@@ -82,7 +99,7 @@ class Measure:
     def values(self, cells: Cells) -> Floats:
         return self._combined(cells.read())
 
-    def scores(self, cells: Cells) -> Scores:
+    def scores(self, cells: Cells, groups: Numbers | None = None) -> Scores:
         """How fast each cell's rows pull the metric of all the cells, for their weight.
 
         This is the influence function. Any smooth metric moves as the mean of these scores does,
@@ -91,14 +108,20 @@ class Measure:
         whole = cells.pooled(0, 1)
         level = self.values(whole)
         with np.errstate(all="ignore"):
-            if self.is_smooth:
-                scores = (self._combined(cells.read_nudged(whole)) - level) / NUDGE
+            if self.is_local and groups is not None:
+                scores = self._pulls(cells, cells.pooled(groups, groups.max() + 1), groups)
+            elif self.is_smooth:
+                scores = self._pulls(cells, whole, 0)
             else:
                 scores = self.values(cells)
         scores[~np.isfinite(scores)] = level[~np.isfinite(level)] = 0
         sizes, size = np.abs(scores), abs(level.item())
         unit = max(sizes.max(initial=0), size) or 1.0  # in which no square overflows or vanishes
         return Scores(scores / unit, _ROUNDING * (size / unit + float(sizes.mean()) / unit))
+
+    def _pulls(self, cells: Cells, pools: Cells, targets: Numbers | int) -> Floats:
+        nudged = self._combined(cells.read_nudged(pools, targets))
+        return np.asarray((nudged - self.values(pools)[targets]) / NUDGE)
 
     def _combined(self, formulas: Floats) -> Floats:
         if len(self._shares) > 1:

@@ -15,6 +15,7 @@ from runscore.explaining.segments import Floats, Mask, Numbers, sums_by
 
 FEWEST_SLICES, MOST_RUNS = 5, 32
 _FEWEST_FOR_SLOPE, _MOST_CORRELATION, _SMALL = 10, 0.9, 0.3
+_FEW_ROWS = 12  # a side with fewer is given less freedom than it has rows
 
 
 class Evidence(NamedTuple):
@@ -61,6 +62,8 @@ class Series(NamedTuple):
 
     With these, the weights are shares of the whole.
     """
+    rows: Floats | None = None
+    """How many each slice has, if that is known. The sum of only a few is far from normal."""
 
     @classmethod
     def of(cls, slices: Numbers, **columns: Floats) -> Series:
@@ -86,7 +89,7 @@ class Series(NamedTuple):
         plain = self._contrast([is_late, ~is_late], rounding, is_chain)
         if self.own_sums is None:
             return plain
-        own = Series(self._own_sums(), self.weights).step(starts, rounding, is_chain)
+        own = self._replace(sums=self._own_sums(), own_sums=None).step(starts, rounding, is_chain)
         # A group that stood still while the others moved has not changed.
         is_better = (own.strength() > plain.strength()) & (plain.ratio * np.sign(own.ratio) > 2)
         ratio, freedom = (
@@ -142,7 +145,10 @@ class Series(NamedTuple):
             ratio = (means[0] - means[1:].sum(axis=0)) / error
             # A side of a few slices may be a few outliers, so the tails are taken to be long.
             fewest = 1 / by_side(shares * shares).max(axis=0)
-            freedom = np.maximum(np.minimum(freedom / factor, 3 * fewest + 1), 2)
+            freedom = np.minimum(freedom / factor, 3 * fewest + 1)
+            if self.rows is not None:  # and longer still if it has only a few rows
+                freedom = np.minimum(freedom, by_side(self.rows).min(axis=0) ** 2 / _FEW_ROWS)
+            freedom = np.maximum(freedom, 2)
         return Evidence(ratio, freedom, (slices >= FEWEST_SLICES) & ~np.isnan(ratio))
 
 

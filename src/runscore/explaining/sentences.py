@@ -32,10 +32,11 @@ def _of_periods(why: Explanation, measure: Measure) -> Iterator[str]:
         yield f"{subject} {_went(why.before, why.after)}{when}."
     is_mixed = abs(why.mix) > _MINOR * (abs(why.mix) + abs(why.within))
     if is_mixed and (why.traffic or why.new or why.vanished):
-        yield (
-            f"Traffic moving between segments accounts for {why.mix:+,.3g}, "
-            f"and segments themselves for {why.within:+,.3g}."
-        )
+        if why.new:  # they have no past, so their own trouble cannot be told from a move
+            mix = "New groups and moves of traffic account"
+        else:
+            mix = "Traffic moving between segments accounts"
+        yield f"{mix} for {why.mix:+,.3g}, and segments themselves for {why.within:+,.3g}."
     largest = max(why.segments, key=lambda segment: abs(segment.effect), default=None)
     if largest and largest.significant is False and _is_decisive(largest, why):
         yield (
