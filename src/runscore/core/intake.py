@@ -26,7 +26,7 @@ from cython.cimports.runscore.core.intake import (
     WEIGHT,
     WHOLE,
 )
-from cython.cimports.runscore.inputs.clock import Grid, quick_time
+from cython.cimports.runscore.inputs.clock import Grid, may_be_naive, quick_time
 from cython.cimports.runscore.inputs.numbering import KeyColumn
 from cython.cimports.runscore.inputs.quick import (
     is_plain_key,
@@ -198,8 +198,8 @@ class Intake:
 
     def check_midnights(self, state: State, t: Any) -> void:
         """A naive midnight may be a date, until the stream has shown a naive time of day."""
-        if self.is_west and not state.has_instants and type(t) not in (float, int):
-            state.has_instants = not getattr(t, "tzinfo", None) and midnights.shows_instants(t)
+        if self.is_west and not state.has_instants and may_be_naive(t):
+            state.has_instants = midnights.shows_instants(t)
 
     def read_row(
         self, given: pointer[pointer[PyObject]], state: State, row: pointer[Parcel]

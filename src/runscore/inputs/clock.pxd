@@ -4,6 +4,7 @@ cdef int64_t floor_divide(int64_t a, int64_t b) noexcept nogil
 cdef inline int64_t _from_seconds(double seconds) noexcept nogil
 cdef void convert_seconds(double* seconds, Py_ssize_t n, int64_t* out) noexcept nogil
 cdef bint quick_time(object t, int64_t* out) except -1
+cpdef bint may_be_naive(object t) except -1
 
 cdef class Grid:
     cdef void cover(self, int64_t earliest, int64_t latest) except *

@@ -71,6 +71,11 @@ def quick_time(t: Any, out: pointer[int64_t]) -> bint:
     return True
 
 
+def may_be_naive(t: Any) -> bint:
+    """False for the usual times that cannot be a naive datetime, or hold one."""
+    return t is not None and type(t) not in (float, int) and not getattr(t, "tzinfo", None)
+
+
 def from_scalar(t: object) -> int | None:
     """Nanoseconds for a float, an int or a datetime; None for other types."""
     nanoseconds: int64_t = 0

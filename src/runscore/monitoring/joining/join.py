@@ -13,6 +13,7 @@ import numpy as np
 from cython import Py_ssize_t, bint
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
+from cython.cimports.runscore.inputs.clock import may_be_naive
 from cython.cimports.runscore.monitoring.joining.clocks import Clock
 from cython.cimports.runscore.monitoring.joining.halves import Half, Reader, is_plain, nanoseconds
 from cython.cimports.runscore.monitoring.joining.ledger import LABEL, PREDICTION, Counts, Ledger
@@ -107,7 +108,7 @@ class Join(Pacer):  # type: ignore[misc]
     @cython.inline
     @cython.exceptval(-1, check=False)
     def _doubts(self, t: Any) -> bint:
-        return self._doubts_midnights and t is not None and type(t) not in (float, int)
+        return self._doubts_midnights and may_be_naive(t)
 
     @cython.final
     @cython.cfunc

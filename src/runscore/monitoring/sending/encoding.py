@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from runscore.inputs import midnights
-from runscore.inputs.clock import INVALID
+from runscore.inputs.clock import INVALID, may_be_naive
 from runscore.inputs.times import DAY
 from runscore.monitoring.joining import events
 from runscore.monitoring.joining.halves import as_number, as_vector, as_weight, is_plain
@@ -49,7 +49,7 @@ class Encoder:
 
     def _with_midnights(self, times: list[Any], t: Any) -> list[Any]:
         """Those that may be dates stay naive, for a watcher west of Greenwich to refuse."""
-        if self._has_instants or t is None or isinstance(t, float | int):
+        if self._has_instants or not may_be_naive(t):
             return times
         try:
             self._has_instants = midnights.shows_instants(t)
