@@ -71,7 +71,7 @@ def score(
 
     For a streaming Spark frame, this starts and returns a query that keeps the file `state`
     current. Spark's `checkpoint` lies beside that by default. A prediction and its label, from a
-    second stream, wait for each other for `max_wait`.
+    second stream, wait for each other for `max_wait`, by the times `t` that both have.
 
     `decimal`, `thousands`, `encoding` and `time_format` (s, ms, us, ns, days, or as for `strptime`)
     say how text is written. In CSV, `escape` is the mark before a quote within quotes, `row_names`

@@ -34,13 +34,15 @@ class Joined(NamedTuple):
 
 
 def join_streams(predictions: Any, labels: Any, job: Job, t: Any, max_wait: timedelta) -> Joined:
-    """Waiting is measured by the column `t` if both streams have it, or else by their arrival."""
+    """Waiting is measured by the column `t` of both streams."""
+    if t is None:
+        raise TypeError(
+            "max_wait= needs t=, a column of times in both streams, such as Kafka's timestamp"
+        )
     on, spark, clock = job.columns.roles["on"], Spark(predictions), Columns({"t": (t,)})
     job, own, theirs = with_labels(job, predictions.columns, labels.columns)
-    optional = [t] if job.template.blueprint.schema.timed or t is None else []
-    times = [clock.find(each.columns, "a stream", optional) for each in (predictions, labels)]
-    if has_times := t is not None and all(times):
-        own[_CLOCK], theirs[_CLOCK] = (found[t] for found in times)
+    own[_CLOCK] = clock.find(predictions.columns, "the stream of predictions")[t]
+    theirs[_CLOCK] = clock.find(labels.columns, "the stream of labels")[t]
     sides = opened(spark, predictions, own, "c"), opened(spark, labels, theirs, "d")
     try:
         ids = [
@@ -48,7 +50,7 @@ def join_streams(predictions: Any, labels: Any, job: Job, t: Any, max_wait: time
             for name in on
         ]
         left, right = (
-            _side(spark, side, name, own_ids, side.columns[_CLOCK] if has_times else None, job)
+            _side(spark, side, name, own_ids, job)
             for side, name, own_ids in zip(sides, "pl", zip(*ids, strict=True), strict=True)
         )
     except CannotLower as reason:
@@ -66,17 +68,13 @@ def join_streams(predictions: Any, labels: Any, job: Job, t: Any, max_wait: time
     return Joined(rows, {name: columns[name].sql for name in job.columns.of()}, job)
 
 
-def _side(
-    spark: Spark, side: Relation, name: str, ids: tuple[Column, ...], time: Column | None, job: Job
-) -> Any:
+def _side(spark: Spark, side: Relation, name: str, ids: tuple[Column, ...], job: Job) -> Any:
     """With its ids and time. A row is unfit to join without them, and must not move the clock."""
-    writer, moment = Writer(SPARK), "CURRENT_TIMESTAMP()"
-    if time:
-        unit = UNITS.get(job.notation.time_format or "s")
-        if unit is None:
-            raise CannotLower("the times are not timestamps, dates or plain counts")
-        since_1970 = writer.let(nanoseconds(time, unit, END_SECOND * 10**9, writer))
-        moment = f"TIMESTAMP_MICROS({since_1970} DIV 1000)"
+    writer, unit = Writer(SPARK), UNITS.get(job.notation.time_format or "s")
+    if unit is None:
+        raise CannotLower("the times are not timestamps, dates or plain counts")
+    since_1970 = writer.let(nanoseconds(side.columns[_CLOCK], unit, END_SECOND * 10**9, writer))
+    moment = f"TIMESTAMP_MICROS({since_1970} DIV 1000)"
     ahead = microseconds(job.template.blueprint.schema.max_ahead or USUAL_AHEAD)
     fit = [f"{moment} <= CURRENT_TIMESTAMP() + INTERVAL {ahead} MICROSECONDS"]
     fit += [f"{id.sql} IS NOT NULL" for id in ids]
