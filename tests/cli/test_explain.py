@@ -111,10 +111,14 @@ def test_replacing_a_day_with_its_shards_can_be_repeated(rows):
         rows[is_redone & (rows.city == city)].to_csv("shard.csv", index=False)
         run(f"score shard.csv {SCORE} --save redone/{city}.json")
     kept = rows[~is_redone | (rows.city != "=Rome")]
+    replacing, stored = (
+        "merge all.json redone --replace --save all.json",
+        Path("all.json").read_bytes(),
+    )
+    assert "'=Rome' has rows at 2026-03-05" in run(replacing, 1).stderr
+    assert Path("all.json").read_bytes() == stored
     for _ in range(2):
-        assert (
-            "buckets restated: 1" in run("merge all.json redone --replace --save all.json").stderr
-        )
+        assert "buckets restated: 1" in run(f"{replacing} --drop-missing").stderr
         total = document("show all.json")["total"]
         assert (total["count"], total["mae"]) == (
             len(kept),

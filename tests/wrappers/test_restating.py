@@ -49,7 +49,9 @@ def test_a_recomputed_day_replaces_that_of_every_group(inner, tmp_path):
     rs.save(stored, tmp_path / "stored.json")
     rs.save(redone, tmp_path / "redone.json")
     expected = values(filled(inner, slice(5, None), np.where(np.arange(280) < 40, 2 * P, P)))
-    once = stored.restated(redone)
+    with pytest.raises(ValueError, match=r"group 'z' has rows at .* lost.*drop_missing=True"):
+        stored.restated(redone)
+    once = stored.restated(redone, drop_missing=True)
     assert values(once) == values(once.restated(redone)) == expected
     assert "z" not in once
     with pytest.raises(ValueError, match="count twice"):

@@ -13,7 +13,7 @@ from runscore.cli.saved import blaming, cut_to, files_of, load_merged, results_o
 from runscore.core.accumulator import Accumulator
 from runscore.sources.keys import join_spellings
 from runscore.wrappers.groups import GroupBy
-from runscore.wrappers.timeline import Every, bucket_labels
+from runscore.wrappers.timeline import Every, bucket_labels, restate
 
 _by = options.column("--by", multiple=True, help="Keep only this part of the keys. Repeatable.")
 
@@ -25,20 +25,28 @@ _by = options.column("--by", multiple=True, help="Keep only this part of the key
     is_flag=True,
     help="The later states' buckets replace those of the first, as a recomputed day should.",
 )
+@click.option(
+    "--drop-missing",
+    is_flag=True,
+    help="With --replace, delete a restated bucket in the groups that the later states lack.",
+)
 @options.view
 @_by
 @options.every
 @options.since
 @options.until
 @with_delivery
-def merge(states: tuple[str, ...], replace: bool, **choices: Any) -> None:
+def merge(states: tuple[str, ...], replace: bool, drop_missing: bool, **choices: Any) -> None:
     """Merge saved states, as if their rows had been scored together.
 
     A STATE may be a folder, a glob or a watcher's URL, and - is standard input.
     """
     if replace and len(states) < 2:
         raise click.UsageError("--replace needs a stored state, and then a recomputed one")
-    _merge([files_of([state]) for state in states] if replace else [files_of(states)], **choices)
+    if drop_missing and not replace:
+        raise click.UsageError("--drop-missing goes with --replace")
+    versions = [files_of([state]) for state in states] if replace else [files_of(states)]
+    _merge(versions, drop_missing=drop_missing, **choices)
 
 
 @click.command()
@@ -62,6 +70,7 @@ def _merge(
     since: str | None,
     until: str | None,
     delivery: Delivery,
+    drop_missing: bool = False,
 ) -> None:
     """The files of each version are merged, and the later versions restate the first."""
     files = [file for version in versions for file in version]
@@ -70,7 +79,7 @@ def _merge(
     refuse_overwriting(files, delivery.report, delivery.save if is_lossy else None)
     total = load_merged(versions[0], view)
     if versions[1:]:
-        total = _restated(total, versions[1:], view)
+        total = _restated(total, versions[1:], view, drop_missing)
     total = cut_to(total, since, until)
     if by:
         total = _regrouped(results_of(total), delivery.keys_for(by))
@@ -79,7 +88,7 @@ def _merge(
     delivery.deliver(total, subject_of(files))
 
 
-def _restated(stored: Any, versions: list[list[str]], view: str | None) -> Any:
+def _restated(stored: Any, versions: list[list[str]], view: str | None, drop_missing: bool) -> Any:
     if not isinstance(stored, Accumulator):
         raise ValueError("--replace cannot restate a monitor: choose one of its views with --view")
     stored, replaced = timeline_of(stored, "--replace"), set[int]()
@@ -87,7 +96,7 @@ def _restated(stored: Any, versions: list[list[str]], view: str | None) -> Any:
     for files in versions:
         recomputed = load_merged(files, view)
         with blaming(files[0]):
-            stored = stored.restated(recomputed := results_of(recomputed))
+            stored = restate(stored, recomputed := results_of(recomputed), drop_missing)
             if twice := replaced & (labels := set(bucket_labels(recomputed).tolist())):
                 raise ValueError(
                     f"an earlier state also restates {np.datetime64(min(twice), 'us')!s:.16} UTC: "

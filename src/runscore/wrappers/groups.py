@@ -178,10 +178,13 @@ class GroupBy(Clocked[dict[Any, Result_co]]):
         self._timeline("cut")
         return cut(self, start, end)
 
-    def restated(self, recomputed: Self) -> Self:
-        """As `Timeline.restated`. A bucket is replaced in all the groups at once."""
+    def restated(self, recomputed: Self, *, drop_missing: bool = False) -> Self:
+        """As `Timeline.restated`. A bucket is replaced in all the groups at once.
+
+        A group that would lose a bucket is refused, unless `drop_missing` allows that.
+        """
         self._timeline("restate")
-        return restate(self, recomputed)
+        return restate(self, recomputed, drop_missing)
 
     def pooled(self) -> GroupBy[Any]:
         """The same groups, each with all its timeline's buckets merged."""

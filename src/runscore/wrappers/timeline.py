@@ -110,7 +110,7 @@ class Timeline(Wrapper[dict[datetime, Result_co]]):
 
     def restated(self, recomputed: Self) -> Self:
         """A new timeline, in which the buckets of another take the place of this one's."""
-        return restate(self, recomputed)
+        return restate(self, recomputed, drop_missing=False)
 
 
 def bucket_edge(timeline: Accumulator[Any], time: Any, name: str) -> int:
@@ -143,10 +143,12 @@ def cut(timeline: Timed, start: Any, end: Any, names: tuple[str, str] = ("start"
     return _keeping(timeline, lambda labels: (first <= labels) & (labels < stop))
 
 
-def restate(timeline: Timed, recomputed: Timed) -> Timed:
-    """A bucket is replaced in all the groups, also those that no longer have rows in it."""
+def restate(timeline: Timed, recomputed: Timed, drop_missing: bool) -> Timed:
+    """A bucket is replaced in all the groups at once."""
     new = timeline.fresh().merge(recomputed)
     labels = bucket_labels(new)
+    if timeline.blueprint.schema.grouped and not drop_missing:
+        _require_groups(_keeping(timeline, lambda own: np.isin(own, labels)).result(), new.result())
     restated = _keeping(timeline, lambda own: ~np.isin(own, labels))
     state, added = state_of(restated), state_of(new)
     if state.saves and added.saves:  # its rows are gone from the state, so they cannot count twice
@@ -154,6 +156,17 @@ def restate(timeline: Timed, recomputed: Timed) -> Timed:
             added.skipped = added.unpredicted = 0
         state.saves -= added.saves
     return restated.merge(new)
+
+
+def _require_groups(old: dict[Any, Any], new: dict[Any, Any]) -> None:
+    """A group that is absent may have lost its rows, or may just not have been recomputed."""
+    for key, buckets in old.items():
+        if missing := buckets.keys() - new.get(key, {}).keys():
+            raise ValueError(
+                f"the group {key!r:.80} has rows at {min(missing).isoformat()} that would be lost, "
+                "since the recomputed state has none: recompute every group, or drop those rows "
+                "with --drop-missing (drop_missing=True)"
+            )
 
 
 def bucket_labels(timeline: Accumulator[Any]) -> NDArray[np.int64]:
