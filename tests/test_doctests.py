@@ -5,21 +5,37 @@ import importlib
 import inspect
 import pkgutil
 import re
-from pathlib import Path
 
 import pytest
 
 import runscore
+from tests.pages import FLAGS, ROOT, run_page
 
-ROOT = Path(__file__).parent.parent
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(runscore.__path__, "runscore.")
     if not module.name.endswith(("._build", ".__main__")) and ".avx" not in module.name
 ]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES.remove(REFERENCE := ROOT / "docs/reference.md")  # its examples run as docstrings
-FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+REFERENCE = ROOT / "docs/reference.md"
+ELSEWHERE = {
+    "docs/reference.md",  # its examples run as docstrings
+    "docs/engines.md",  # tests/engines/test_manual.py, which has the servers
+}
+PAGES = {"README.md", *(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))} - ELSEWHERE
+# The shell examples of these pages do not run yet.
+PENDING = {
+    "docs/explaining.md",
+    #
+    "docs/forecasts.md",
+    #
+    "docs/kafka.md",
+    #
+    "docs/own-metrics.md",
+    #
+    "docs/reports.md",
+    #
+    "docs/watch.md",
+}
 
 
 @pytest.mark.parametrize("name", ["runscore", *MODULES])
@@ -29,14 +45,20 @@ def test_docstrings(name):
     assert not doctest.testmod(importlib.import_module(name), optionflags=FLAGS).failed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted(PAGES))
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = page.read_text("utf-8").replace("\n```", "\n\n```")
-    examples = doctest.DocTestParser().get_doctest(
-        text, {"__name__": "__main__"}, page.name, page, 0
-    )
-    assert not doctest.DocTestRunner(optionflags=FLAGS).run(examples).failed
+    run_page(page, shell=page not in PENDING)
+
+
+@pytest.mark.parametrize(
+    "block",
+    ["sh\nfalse\ntrue", "console\n$ echo 1\n2", "console\n$ ls nothing", "pycon\n>>> 1\n2"],
+)
+def test_a_wrong_example_fails(block, tmp_path):
+    (page := tmp_path / "page.md").write_text(f"```{block}\n```\n")
+    with pytest.raises(AssertionError):
+        run_page(str(page))
 
 
 def test_the_reference_has_every_public_name():

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -427,25 +426,6 @@ def test_any_duration_is_read_or_refused(text):
 def test_bad_durations(text):
     with pytest.raises(ValueError, match="duration"):
         parse_duration(text)
-
-
-@posix_only
-def test_the_manual():
-    """Runs each console example of the page, and compares what it prints."""
-    page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")
-    examples = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
-    typed = re.findall(r"^[$>] (.*\n)", examples, re.MULTILINE)
-    printed = re.sub(r"^[$>] .*\n", "", examples, flags=re.MULTILINE)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    assert shutil.which("runscore", path=path)
-    shell = subprocess.run(
-        ["bash", "-c", "".join(typed)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        env=os.environ | {"PATH": path},
-    )
-    assert shell.stdout.split() == printed.split()
 
 
 def test_a_mean_over_groups_is_what_is_shown_and_gated():
