@@ -160,6 +160,13 @@ def crossed_winner(rng, series=200, origins=12):
     return each(lambda comparison: comparison.better is not None, found)
 
 
+def step_is_found(rng, start, stop, rows=30_000):
+    """Two equal models, but for a stretch of the stream in which b's errors are twice as large."""
+    place = np.arange(rows) / rows
+    y, a, b = scaled(rng, rows, [1, 1 + ((start <= place) & (place < stop))])
+    return each(lambda found: found.better == "a", rs.Compare(SUITE)(y, a, b))
+
+
 def few_names(rng, names, rows=1000):
     block = np.arange(rows) % names
 
@@ -223,6 +230,12 @@ TRIALS = {
             ("total().total()", "chance"),
         ]
     },
+    "the steady model wins, the other is worse in the last third": Trial(
+        partial(step_is_found, start=2 / 3, stop=1), 0.9
+    ),
+    "the steady model wins, the other is worse in a middle fifth": Trial(
+        partial(step_is_found, start=0.3, stop=0.5), 0.9
+    ),
     "grouping by 40 cities changes the bounds": Trial(grouping_changes_bounds, most=0),
     "false winner, block=(series, origin)": Trial(crossed_winner, most=0.07),
     **{

@@ -20,7 +20,7 @@ cdef struct Spread:
 @cython.final
 cdef class Jackknife:
     cdef double risk, rows, last_freedom, last_critical
-    cdef bint any_looks, has_burst
+    cdef bint any_looks, compares, has_burst
     cdef Py_ssize_t records, blocks, way_count
     cdef Way ways[MOST_WAYS + 1]     # a mean over groups has those as one more
     cdef double* shares
@@ -30,8 +30,10 @@ cdef class Jackknife:
     cdef void partition(self, double* reading, Py_ssize_t width, Py_ssize_t weight) noexcept
     cdef void gather(self, double* column, Py_ssize_t width, double* out) noexcept
     cdef Spread spread(self, double* values) noexcept
+    cdef Spread add_up(self, double unit) noexcept
+    cdef bint remove_step(self, double gap, double unit) noexcept
     cdef double shocks(self, double unit, double squares) noexcept
     cdef double critical(self, double freedom) except? -1
     cdef Bounds bounds(self, double* values, Range span) except *
 
-cdef Jackknife new_jackknife(Py_ssize_t records, double risk, bint any_looks)
+cdef Jackknife new_jackknife(Py_ssize_t records, double risk, bint any_looks, bint compares)

@@ -19,6 +19,7 @@ FEWEST_IN_SERIES = cython.declare(Py_ssize_t, 32)  # to tell correlation, or for
 LEAST_FREEDOM = cython.declare(double, 1.25)
 MOST_CORRELATION = cython.declare(double, 0.9)
 CHANCE = cython.declare(double, 3)  # the squared standard errors by which a burst may differ
+SHORTEST_STEP = cython.declare(double, 0.05)  # a share of the rows; less may be one shock
 TUNED_ROWS = cython.declare(double, 100)  # bounds for any looks are best at ten times as many
 _ROUNDING = cython.declare(double, ROUNDING)
 
@@ -41,6 +42,7 @@ class Jackknife:
         records: int
         risk: float
         any_looks: bool
+        compares: bool
         last_freedom: float
         last_critical: float
 
@@ -91,8 +93,6 @@ class Jackknife:
     def spread(self, values: p_double) -> Spread:
         """Leaving out a block with a share h moves a mean by d, where (1 − h)·d is its part in
         the mean's error. Σ(1 − h)·d² is unbiased for the variance however unequal the blocks.
-
-        Several ways add their variances, with Satterthwaite's degrees of freedom.
         """
         parts, shares, unit = self.parts, self.shares, 0.0
         for way in range(self.way_count):
@@ -107,6 +107,15 @@ class Jackknife:
                 unit = max(unit, fabs(parts[i]))  # in which no power below overflows or vanishes
         if unit < 1e-300:
             return Spread(0.0, 0.0, self.ways[0].freedom)
+        spread = self.add_up(unit)
+        is_correlated: bint = self.way_count == 1 and spread.freedom < self.ways[0].freedom
+        if is_correlated and self.compares and self.remove_step(values[0], unit):
+            return self.add_up(unit)
+        return spread
+
+    def add_up(self, unit: double) -> Spread:
+        """Several ways add their variances, with Satterthwaite's degrees of freedom."""
+        parts, shares = self.parts, self.shares
         variance, doubt, all_squares, cubes = 0.0, 0.0, 0.0, 0.0
         for way in range(self.way_count):
             own, squares, products, before = 0.0, 0.0, 0.0, 0.0
@@ -126,6 +135,41 @@ class Jackknife:
         if self.way_count > 1:
             freedom = variance * variance / doubt
         return Spread(unit * sqrt(variance), cubes / (all_squares * sqrt(all_squares)), freedom)
+
+    def remove_step(self, gap: double, unit: double) -> bint:
+        """Take a step out of `parts`, if a gap has just two levels and neither opposes its sign.
+
+        A step looks like correlation, so a model that broke halfway would otherwise never lose.
+        """
+        parts, shares, total, lowest, highest = self.parts, self.shares, 0.0, 0.0, 0.0
+        start: Py_ssize_t = 0
+        stop: Py_ssize_t = 0
+        for i in range(self.blocks):  # the levels change where the running sum turns
+            total += parts[i]
+            start, lowest = i + 1 if total < lowest else start, min(lowest, total)
+            stop, highest = i + 1 if total > highest else stop, max(highest, total)
+        start, stop = min(start, stop), max(start, stop)
+        inside, outside, share, rest = 0.0, 0.0, 0.0, 0.0
+        for i in range(self.blocks):  # a block next to a change may hold some of both levels
+            if start < i < stop - 1:
+                inside, share = inside + parts[i], share + shares[i]
+            elif not start - 1 <= i <= stop:
+                outside, rest = outside + parts[i], rest + shares[i]
+        if self.has_burst or min(share, rest) < SHORTEST_STEP:
+            return False
+        inside, outside = inside / share, outside / rest
+        squares, left, products, before = 0.0, 0.0, 0.0, 0.0
+        for i in range(self.blocks):
+            level = inside if start <= i < stop else outside
+            if 0 <= start - i <= 1 or 0 <= stop - i <= 1:
+                level = min(max(parts[i] / shares[i], min(inside, outside)), max(inside, outside))
+            squares += (parts[i] / unit) ** 2
+            parts[i] -= shares[i] * level
+            part = parts[i] / unit
+            left, products, before = left + part * part, products + part * before, part
+        sign = 1.0 if gap > 0 else -1.0
+        weakest = min(sign * (gap + inside) * sqrt(share), sign * (gap + outside) * sqrt(rest))
+        return 2 * left < squares and 4 * products < left and weakest > -2 * unit * sqrt(left)
 
     def shocks(self, unit: double, squares: double) -> double:
         """The variance that bursts add by differing from the other rows more than by chance.
@@ -195,9 +239,10 @@ class Jackknife:
         return Bounds(max(value - down, span.least), min(value + up, span.most))
 
 
-def new_jackknife(records: Py_ssize_t, risk: double, any_looks: bint) -> Jackknife:
+def new_jackknife(records: Py_ssize_t, risk: double, any_looks: bint, compares: bint) -> Jackknife:
     jackknife: Jackknife = Jackknife.__new__(Jackknife)
     jackknife.records, jackknife.risk, jackknife.any_looks = records, risk, any_looks
+    jackknife.compares = compares
     jackknife.shares = cython.cast(p_double, PyMem_Malloc(32 * records))
     if not jackknife.shares:
         raise MemoryError

@@ -112,7 +112,7 @@ class Referee:
 
     @cython.cfunc
     def jackknife(self, records: Py_ssize_t) -> Jackknife:
-        return new_jackknife(records, self.risk, self.any_looks)
+        return new_jackknife(records, self.risk, self.any_looks, self.models > 1)
 
     @cython.cfunc
     def result(self, standings: pointer[Standing]) -> object:
