@@ -2,7 +2,8 @@
 
     python -m benchmarks.causes [--runs 300] [--only LABEL]
 
-Each run has a seed of its own, so the figures repeat. Trials on rows make a third as many runs.
+Each run has a seed of its own, so the figures repeat. The slow trials, on rows and live, make
+a third as many runs.
 """
 
 import argparse
@@ -103,9 +104,9 @@ def cities(rng, template, factor=1.0, noise=normal, shock=0.0, memory=0.0, shift
     return states, CITIES[culprit]
 
 
-def is_named_and_dated(rng, metric, **settings):
+def is_named_and_dated(rng, metric, looks="one", **settings):
     (history,), culprit = cities(rng, rs.Timeline(metric, "day"), 2.0, **settings)
-    why = rs.explain(history)
+    why = rs.explain(history, looks=looks)
     first, start = why.segments[0], settings.get("start", 40)
     is_named = first.significant and first.where == {"city": culprit}
     return is_named and abs(why.since.timestamp() / DAY - start) <= 2
@@ -127,6 +128,17 @@ def timeline_raises_alarm(rng, metric, since=None, **settings):
     return rs.explain(history, since=since).significant
 
 
+def month_raises_alarm(rng, metric, looks="any", noise=normal):
+    """A steady timeline of 40 cities is explained twice a day for 30 days, as it grows."""
+    history, scales = rs.GroupBy(rs.Timeline(metric, "day"), "city"), rng.lognormal(1, 0.7, 40)
+    for half_day in range(60):
+        city, y = rng.integers(40, size=400), rng.normal(50, 20, 400)
+        history.update(y, y - scales[city] * noise(rng, 400), key=city, t=half_day * DAY // 2)
+        if half_day >= 2 and rs.explain(history, looks=looks).significant:
+            return True
+    return False
+
+
 def intervals_raise_alarm(rng, metric, **settings):
     return rs.explain(*cities(rng, rs.WithInterval(metric), **settings)[0]).significant
 
@@ -144,7 +156,7 @@ class Trial(NamedTuple):
     target: str = ""
 
     def rate(self, metric, runs):
-        runs = math.ceil(runs / 3) if self.label.startswith("rows") else runs
+        runs = math.ceil(runs / 3) if self.label.startswith(("rows", "live")) else runs
         seeds = ([crc32(self.label.encode()), run] for run in range(runs))
         return np.mean([bool(self.run(np.random.default_rng(seed), metric)) for seed in seeds])
 
@@ -174,6 +186,10 @@ TRIALS = [
     trial("timeline: an alarm with daily shocks", timeline_raises_alarm, shock=0.2),
     trial("timeline: an alarm with lasting shocks", timeline_raises_alarm, shock=0.2, memory=0.6),
     trial("timeline: an alarm at a given date", timeline_raises_alarm, RARE, since=40 * DAY),
+    trial("live: the city and its day", is_named_and_dated, looks="any"),
+    trial("live: the same after five days", is_named_and_dated, start=55, looks="any"),
+    trial("live: an alarm in a month", month_raises_alarm, RARE),
+    trial("live: the same with t₃ errors", month_raises_alarm, noise=heavy_tailed),
     trial("intervals: the city", is_named),
     trial("intervals: an alarm with no change", intervals_raise_alarm, RARE),
     trial("intervals: an alarm with only a shift", intervals_raise_alarm, RARE, shift=True),

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shlex
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -124,3 +125,22 @@ def test_replacing_a_day_with_its_shards_can_be_repeated(rows):
             len(kept),
             pytest.approx(kept.y_pred.abs().mean()),
         )
+
+
+def test_a_monitor_is_explained_by_the_view_that_can_answer(rows):
+    views = {
+        "now": rs.GroupBy(rs.TimeRolling(rs.MAE(), timedelta(days=1)), "city"),
+        "history": rs.GroupBy(rs.Timeline(rs.MAE(), "day"), "city"),
+        "race": rs.Leaderboard(rs.MAE(), ["new", "old"]),
+    }
+    monitor = rs.Monitor(views, timedelta(days=2), clock="event")
+    for day, part in rows.groupby("day"):
+        by_model = {"new": part.y_pred, "old": part.old}
+        monitor.log_prediction(part.index, by_model, np.datetime64(day), part.city)
+        monitor.log_label(part.index, part.y_true)
+    rs.save(monitor, "monitor.json")
+    assert rs.explain(monitor) == rs.explain(monitor.snapshot("history"))
+    assert rs.explain(monitor, against="old", model="new").change > 0
+    for options in ["", "--since 2026-03-21", "--from 2026-03-05"]:
+        assert document(f"explain monitor.json {options}")["since"].startswith("2026-03-21")
+    assert document("explain monitor.json --model new --against old")["against"] == "old"

@@ -333,7 +333,9 @@ def test_refusals():
         ([history], {"since": "1970-01-05T03:00Z"}, "use 1970-01-05T00:00:00.* or 1970-01-06"),
         ([history], {"since": "1971-01-01"}, "no rows after"),
         ([history.between(0, DAY)], {}, "only one bucket"),
-        ([rs.Monitor(rs.MAE(), timedelta(1))], {}, "snapshot"),
+        ([rs.Monitor(rs.MAE(), timedelta(1))], {}, "has no rows"),
+        ([plain, plain], {"looks": "any"}, "one state with a timeline"),
+        ([history], {"looks": "many"}, "looks must be"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             rs.explain(*given, **options)
@@ -397,3 +399,22 @@ def test_a_small_loss_is_told_before_many_large_wins():
     race = rs.GroupBy(rs.Compare(rs.MAE()), "city")
     race.update(0 * old, new * scales, old, key=city)
     assert rs.explain(race).sentences[1].startswith("For city 0, a loses to b")
+
+
+def test_a_wild_row_in_the_newest_bucket_is_no_change_for_a_reader_who_looks_often():
+    rng = np.random.default_rng(0)
+    history = rs.GroupBy(rs.Timeline(rs.RMSE(), "day"), "city")
+    day, city = np.indices((30, 8)).reshape(2, -1).repeat(20, axis=1)
+    history.update(rng.normal(size=len(day)), 0 * day, t=day * DAY, key=city)
+    history.update(100, 0, t=29 * DAY, key=3)
+    assert rs.explain(history, looks="any").significant is False
+    assert rs.explain(history, looks="any", since=29 * DAY).significant is False
+    for today in range(30, 34):
+        history.update(
+            rng.normal(size=160) * np.where(city[:160] == 5, 30, 1),
+            np.zeros(160),
+            t=today * DAY,
+            key=city[:160],
+        )
+    first = rs.explain(history, looks="any").segments[0]
+    assert (first.where, first.significant) == ({"city": 5}, True)

@@ -165,3 +165,23 @@ def test_a_rule_on_a_bound_keeps_its_level_and_its_power(baseline_kind):
     rng = np.random.default_rng(0)
     assert sum(first_firing(rng, 30, 1, baseline_kind) is not None for _ in range(10)) <= 1
     assert all(0 < first_firing(rng, 2, 1.3, baseline_kind) < 2 for _ in range(10))
+
+
+def test_a_group_near_min_count_is_announced_only_when_half_of_its_rows_have_gone():
+    heard, states = [], []
+    alert = rs.Alert("mae>8", min_count=10, on_change=lambda change: heard.append(str(change)))
+    for now, rows in enumerate([10, 9, 11, 5, 10, 4, 9, 10]):
+        mae = rs.MAE()
+        mae.update([1] * rows, [0] * rows)
+        alert.evaluate(mae, now)
+        states.append(alert.states[None] == "ok")
+    assert states == [True, False, True, False, True, False, False, True]
+    assert heard == ["mae>8: no data (too few rows)", "mae>8: ok (mae is 1)"]
+
+
+def test_a_bucket_that_is_filling_is_no_news():
+    days, alert, heard = rs.Timeline(rs.MAE(), "day"), rs.Alert("mae>8", min_count=10), []
+    for hour in range(96):
+        days.update(9 if hour < 72 else 1, 0, t=3600 * hour)
+        heard += alert.evaluate(days, 3600 * hour)
+    assert [(change.time // 3600, change.state) for change in heard] == [(9, "firing"), (81, "ok")]

@@ -1,5 +1,6 @@
 """A watcher's HTTP server and its journal, with real clients, receivers and Prometheus."""
 
+import hashlib
 import json
 import os
 import re
@@ -23,6 +24,7 @@ import runscore as rs
 from runscore.cli.main import main
 from runscore.monitoring.addresses import Endpoint
 from runscore.monitoring.service import http
+from runscore.monitoring.service.journal import Journal
 from tests.monitoring.broker import free_port
 
 PAIR = b'{"y_true": 3, "y_pred": 1}\n'
@@ -211,7 +213,10 @@ def test_a_webhook_is_tried_again_and_a_restart_does_not_fire_anew(watch, folder
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
-            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            # The same change has the same key, whichever watcher posts it.
+            assert self.headers["Idempotency-Key"] == hashlib.sha256(body).hexdigest()[:32]
+            posts.append(json.loads(body))
             self.send_response(503 if len(posts) < 3 else 204)
             self.end_headers()
 
@@ -272,3 +277,9 @@ def test_named_inputs_come_from_clients_and_from_named_fields(watch):
     assert json.loads(ask(process.url(), "/events", line)[1])["errors"] == []
     result = state_at(process.url()).result()
     assert list(result.values()) == [rs.CRPS()(3, samples=[1, 3]), 0.5]
+
+
+def test_the_journal_reaches_the_disk_before_a_line_is_acknowledged(tmp_path):
+    with closing(Journal(tmp_path / "journal")) as journal:
+        full = 2  # SQLite then syncs its log at each commit
+        assert journal._database.execute("pragma synchronous").fetchone() == (full,)

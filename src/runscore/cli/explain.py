@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -14,11 +14,9 @@ from runscore.cli import options, output
 from runscore.cli.metrics import parse_metrics
 from runscore.cli.notation import with_notation
 from runscore.cli.saved import cut_to, files_of, is_state, load_merged, results_of
+from runscore.core.accumulator import Accumulator
 from runscore.explaining.results import Explanation, Range
 from runscore.metrics.suite import Suite
-
-if TYPE_CHECKING:
-    from runscore.core.accumulator import Accumulator
 
 _COLUMNS = "part", "segment", "before", "after", "effect", "share", "significant", "since"
 
@@ -33,7 +31,7 @@ _COLUMNS = "part", "segment", "before", "after", "effect", "share", "significant
 @options.until
 @click.option("--model", metavar="NAME", help="Which of several models to explain.")
 @click.option("--against", metavar="NAME", help="The model to compare it with.")
-@options.view
+@click.option("--view", help="Which of a monitor's views to take. Default: one that can answer.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @options.column(
@@ -70,7 +68,7 @@ def explain(
     Give one saved state with a timeline or with several models, two saved states, or two files of
     rows. Each may be a folder or a glob, and a state may be a watcher's URL.
     """
-    from runscore.explaining.explain import explain
+    from runscore.explaining.explain import explain, view_to_explain
 
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
@@ -86,8 +84,11 @@ def explain(
         if since and (after or against):  # there is no change to date, so it only cuts
             _refuse(["start"], "one timeline, when --since is given too")
             start, since = since, None
-        given: list[Any] = [_state(each, view, start, until) for each in files]
-        choices = {"metric": metric, "features": by, "since": since}
+        given: list[Any] = [load_merged(each, view) for each in files]
+        if after is None and not isinstance(given[0], Accumulator):
+            given = [view_to_explain(given[0], any([since, start, until]), any([model, against]))]
+        given = [results_of(cut_to(each, start, until)) for each in given]
+        choices: dict[str, Any] = {"metric": metric, "features": by, "since": since}
     else:
         _refuse(["since", "start", "until", "view"], "saved states")
         given, choices = files, _for_rows(metric, by, **reading)
@@ -109,10 +110,6 @@ def _refuse(names: list[str], owner: str) -> None:
     for option in (each for each in context.command.params if each.name in names):
         if context.get_parameter_source(str(option.name)) is not ParameterSource.DEFAULT:
             raise click.UsageError(f"{option.opts[0]} is for {owner}")
-
-
-def _state(files: list[str], view: str | None, start: str | None, until: str | None) -> Accumulator:
-    return results_of(cut_to(load_merged(files, view), start, until))
 
 
 def _for_rows(

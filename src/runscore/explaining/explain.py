@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from runscore.core.accumulator import Accumulator
 from runscore.core.blueprint import Level
-from runscore.core.settings import template_spec
+from runscore.core.settings import checked, template_spec
 from runscore.explaining.history import Part
 from runscore.explaining.measure import Measure
 from runscore.explaining.models import choose_models
@@ -38,6 +38,7 @@ def explain(
     since: Any = None,
     model: str | None = None,
     against: str | None = None,
+    looks: Literal["one", "any"] = "one",
     **reading: Any,
 ) -> Explanation:
     """Why a metric changed: when, where, and how much of it is only a move of traffic.
@@ -45,8 +46,10 @@ def explain(
     Give two states with the same keys; or one with a `Timeline`, which is cut where the change
     began unless `since` says; or one with several models, to learn where `model` and `against`
     differ. With a timeline, `model` or `since` alone asks instead how one model has changed.
+    A monitor stands for its first view that can answer, and each of two for its first view.
 
     `metric` chooses one of a suite, by default the first. `features` chooses among the keys' names.
+    `looks="any"` is stricter about noise, for a timeline that is explained again as it grows.
 
     Or give sources of rows, with a `metric` (by default MAE) and the columns to search. Numeric
     `features` are cut into ranges, and a `key` never is. The other arguments are `score`'s.
@@ -59,13 +62,17 @@ def explain(
     >>> why.change, why.mix, why.within, why.segments[0].where
     (2.0, 0.5, 1.5, {'city': 'Rome'})
     """
+    if after is None and _is_monitor(before):
+        before = view_to_explain(before, since is not None, not (model is against is None))
+    before, after = (each.snapshot() if _is_monitor(each) else each for each in (before, after))
     given = [before] if after is None else [before, after]
     if len({isinstance(each, Accumulator) for each in given}) > 1:
         raise TypeError("explain takes two states or two sources of rows, not one of each")
-    if hasattr(before, "log_label"):
-        raise TypeError("explain takes one of a monitor's views: pass monitor.snapshot()")
-    if since is not None and (after is not None or not _is_timeline(before)):
+    is_history = after is None and _is_timeline(before)
+    if since is not None and not is_history:
         raise TypeError("since= (--since) is for one state with a timeline")
+    if checked("looks", looks, Literal["one", "any"]) == "any" and not is_history:
+        raise TypeError("looks='any' is for one state with a timeline")
     if against is not None and not (after is since is None):
         raise TypeError("against= (--against) compares two models on the same rows, at no date")
     if not isinstance(before, Accumulator):
@@ -73,7 +80,23 @@ def explain(
     for name in reading:
         raise TypeError(f"explain takes no {name}= with states: that is for sources of rows")
     states = [_searchable(state, names_in(features)) for state in given]
-    return _of_states(states, Measure(states, metric), since, model, against)
+    return _of_states(states, Measure(states, metric, looks), since, model, against)
+
+
+def _is_monitor(given: Any) -> bool:
+    return hasattr(type(given), "set_alerts")  # monitors are in a later layer
+
+
+def view_to_explain(monitor: Any, needs_times: bool, needs_models: bool) -> Accumulator:
+    """The first view that has what the question needs; or else the first, which is then refused."""
+
+    def can_answer(name: str) -> bool:
+        view = monitor.metric[name]
+        has_times, has_models = _is_timeline(view), view.blueprint.schema.compares
+        return (has_times or has_models) and has_times >= needs_times and has_models >= needs_models
+
+    chosen: Accumulator = monitor.snapshot(next(filter(can_answer, monitor.views), None))
+    return chosen
 
 
 def _is_timeline(state: Any) -> bool:
@@ -102,7 +125,8 @@ def _of_states(
     racing = max(reversed(states), key=lambda state: state.blueprint.schema.compares)
     is_over_time = bool(others) or (_is_timeline(first) and not (model is since is None))
     model, against = choose_models(measure, racing, model, against, is_over_time)
-    looks = measure.looks() if first.blueprint.schema.grouped and against is None else [measure]
+    is_by_group = first.blueprint.schema.grouped and against is None
+    searches = measure.searches() if is_by_group else [measure]
     case: Callable[[Measure], Periods]
     if against is not None:
         frozen = _frozen(first)
@@ -118,14 +142,14 @@ def _of_states(
             f"explain needs a second state to compare {first.blueprint.spec} with, "
             "since it has neither a timeline nor several models"
         )
-    why, *closer = (case(look).explanation() for look in looks)
+    why, *closer = (case(search).explanation() for search in searches)
     why = next((other for other in closer if _confirms(other, why)), why)
     why = replace(why, skipped=sum(state.skipped for state in states))
     return _worded(why, measure, model, against)
 
 
 def _confirms(closer: Explanation, first: Explanation) -> bool:
-    """Whether a closer look finds something, and all that the first did. Its dates are better."""
+    """Whether a closer search finds something, and all that the first did. Its dates are better."""
     found = [segment.where for segment in closer.segments if segment.significant]
     return bool(found) and all(each.where in found for each in first.segments if each.significant)
 

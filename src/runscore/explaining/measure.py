@@ -22,6 +22,7 @@ from runscore.kernels.lowering import LANE_HEADER, Lowering
 from runscore.metrics.metric import Metric, default_key
 
 _ROUNDING = 1e-8
+_MANY_LOOKS = 10  # a timeline that is read without end gives chance about this many tries
 _SPREADS = "covariance", "null_deviance"
 _SMOOTH = "mean", "quantile", *_SPREADS
 
@@ -38,7 +39,9 @@ class Measure:
     Without one it is the first that has a direction.
     """
 
-    def __init__(self, states: Sequence[Accumulator], choice: str | Metric | None = None) -> None:
+    def __init__(
+        self, states: Sequence[Accumulator], choice: str | Metric | None = None, looks: str = "one"
+    ) -> None:
         first, *others = states
         view, schema = _plain_view(first), first.blueprint.schema
         for other in (each for each in others if _outputs_of(each) != _outputs_of(first)):
@@ -47,6 +50,9 @@ class Measure:
                 "their outputs differ"
             )
         self.risk = 1 - getattr(first.blueprint.view, "level", 0.95)
+        self.risk /= _MANY_LOOKS if looks == "any" else 1
+        self.shortest = 2 if looks == "any" else 1
+        """The fewest buckets on each side of a step. Each outlier is once in the newest bucket."""
         self._outputs = _outputs_of(first).number
         has_columns = schema.per_output and not view.is_averaged
         columns = {
@@ -70,7 +76,7 @@ class Measure:
         self._shares = np.array(schema.output_weights or [1.0] * lanes)
         self._kernel = Kernel(_lowered(self._view), 1, lanes, False)
 
-    def looks(self) -> list[Measure]:
+    def searches(self) -> list[Measure]:
         """The ways to search groups for a change, the overall one first. They share the risk.
 
         An easy group pulls the total R² mostly by the chance spread of its targets, which hides

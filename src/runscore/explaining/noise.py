@@ -83,10 +83,18 @@ class Series(NamedTuple):
             is_step = (early > 0) & (weights[:, 1:] > 0)
             return np.asarray(np.where(is_step, fits / (early * late), -1.0).argmax(axis=1) + 1)
 
-    def step(self, starts: Any, rounding: float, is_chain: bool = True) -> Evidence:
-        """The mean of each series' slices from a start on, against that of those before."""
+    def step(
+        self, starts: Any, rounding: float, is_chain: bool = True, shortest: int = 1
+    ) -> Evidence:
+        """The mean of each series' slices from a start on, against that of those before.
+
+        There is no evidence where a side has fewer than `shortest` slices.
+        """
         is_late = np.arange(self.sums.shape[1]) >= np.reshape(starts, (-1, 1))
-        plain = self._contrast([is_late, ~is_late], rounding, is_chain)
+        sides = [is_late, ~is_late]
+        plain = self._contrast(sides, rounding, is_chain)
+        for side in sides if shortest > 1 else ():
+            plain.ratio[np.count_nonzero(self.weights * side, axis=1) < shortest] = 0
         if self.own_sums is None:
             return plain
         own = self._replace(sums=self._own_sums(), own_sums=None).step(starts, rounding, is_chain)

@@ -84,7 +84,7 @@ class Onset(Periods):
         columns = {name: column[cells] for name, column in columns.items()}
         for buckets, series in _packed(owners, history.buckets[cells], columns):
             starts = series.best_steps()
-            evidence = series.step(starts, history.rounding)
+            evidence = series.step(starts, history.rounding, shortest=self.measure.shortest)
             strengths = evidence.strength() * (evidence.is_enough | (not self._is_scanned))
             best, is_judged = strengths.argmax(), bool(evidence.is_enough.any())
             found.append(Step(float(strengths[best]), int(buckets[best, starts[best]]), is_judged))

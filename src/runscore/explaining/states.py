@@ -100,7 +100,7 @@ class Periods:
         cells, start = np.append(old, new), early.max(initial=0) + 1
         columns = {name: column[cells] for name, column in history.columns.items()}
         series = noise.Series.of(np.append(early, start + late), **columns)
-        return series.step(start, history.rounding)
+        return series.step(start, history.rounding, shortest=self.measure.shortest)
 
     def samples(self) -> list[tuple[Floats, Mask]]:
         """The scores, and their cells, whose means make up a group's change."""

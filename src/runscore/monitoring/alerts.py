@@ -50,16 +50,18 @@ class Change(NamedTuple):
 
     def __str__(self) -> str:
         group = "" if self.key is None else f" for {self.key!r:.200}"
-        return f"{self.rule}{group}: {self.state} ({describe(self.rule, self.value, self.limit)})"
+        is_thin = self.state == "no data" and not math.isnan(self.value + self.limit)
+        reason = "too few rows" if is_thin else describe(self.rule, self.value, self.limit)
+        return f"{self.rule}{group}: {self.state} ({reason})"
 
 
 class Alert:
     """Fires for a group when `rule` has been true for `hold`, and clears when it is false.
 
     An undefined value, or fewer than `min_count` rows, is "no data". `on_change` gets a `Change`
-    when a group fires, clears, loses its data or has it back. Of a timeline, the newest bucket
-    is tested. In a monitor the rule is for one `view`, by default the first, or names a count
-    such as `expired`.
+    when a group fires, clears, loses its data or has it back. A dip that keeps half of
+    `min_count` is not announced. Of a timeline, the newest bucket is tested. In a monitor the rule
+    is for one `view`, by default the first, or names a count such as `expired`.
 
     >>> from runscore import MAE
     >>> mae, alert = MAE(), Alert("mae>8", on_change=print)
@@ -133,8 +135,16 @@ class Alert:
             keys, groups = table.snapshot.keys, table.snapshot.groups
             keys = [None] if keys is None else keys
             rows = np.full(len(keys), -1)
-            rows[groups] = np.where(table.counts >= self.min_count, np.arange(len(groups)), -1)
-            return self._tell(self._advance(keys, rows, self._judge(table), now_seconds))
+            rows[groups] = np.arange(len(groups))
+            verdicts, is_enough = self._judge(table), table.counts >= self.min_count
+            # A group near `min_count` crosses it all day long, and each new bucket starts below it.
+            is_dip = ~is_enough
+            if accumulator.blueprint.bucket_start is None:
+                is_dip &= 2 * table.counts >= self.min_count
+            verdicts = verdicts._replace(
+                defined=verdicts.defined & is_enough, met=verdicts.met & is_enough
+            )
+            return self._tell(self._advance(keys, rows, verdicts, is_dip, now_seconds))
 
     def evaluate_count(self, count: int, span: float, now: float) -> list[Change]:
         """Check how much a count has risen in the last `span` seconds; or `pending` as it is."""
@@ -152,7 +162,7 @@ class Alert:
             limit, row = np.array([self.rule.offset]), np.zeros(1, np.intp)
             met = COMPARISONS[self.rule.comparison](value, limit)
             verdicts = Verdicts(value, limit, np.array([True]), met)
-            return self._tell(self._advance([None], row, verdicts, now))
+            return self._tell(self._advance([None], row, verdicts, np.array([False]), now))
 
     def _tell(self, changes: list[Change]) -> list[Change]:
         for change in changes:
@@ -168,9 +178,9 @@ class Alert:
         return judge(self.rule, table, baseline)
 
     def _advance(
-        self, keys: list[Any], rows: NDArray[np.intp], verdicts: Verdicts, now: float
+        self, keys: list[Any], rows: NDArray[np.intp], verdicts: Verdicts, is_dip: Any, now: float
     ) -> list[Change]:
-        """`rows` has each key's place among the verdicts, or -1 if it has no data."""
+        """`rows` has each key's place among the verdicts, or -1. A dip is not announced."""
         values, limits, defined, met = verdicts
         keys, rows, tracks = self._align(keys, rows)
 
@@ -184,6 +194,7 @@ class Alert:
         # Starting up is no news, whether still without data or well.
         told = np.where((tracks["told"] == _UNTOLD) & (states == _OK), _OK, tracks["told"])
         news = (states != told) & (states != _PENDING) & ((told != _UNTOLD) | (states == _FIRING))
+        news &= ~by_group(is_dip, False)
         tracks["state"], tracks["told"] = states, np.where(news, states, told)
         self._groups = keys, tracks
         values, limits = by_group(values, np.nan).tolist(), by_group(limits, np.nan).tolist()

@@ -45,7 +45,9 @@ def contents(
     by: str | None,
     min_count: int | None,
     faults: Sequence[str] = (),
+    is_live: bool = False,
 ) -> dict[str, Any]:
+    """A page that `is_live` is read again and again, so it asks more of a change."""
     views = _views(source)
     first = views[0]
     timed = next((view for view in views if view.is_timeline), None)
@@ -55,7 +57,7 @@ def contents(
     monitored = _of_monitor(source, views, faults) if isinstance(source, Monitor) else _Monitored()
     alarm = alerts.alarm(monitored.alerts)
     least = partial(_least_rows, min_count)
-    changed = changes.changes(timed, least(timed), alarm) if timed else None
+    changed = changes.changes(timed, least(timed), alarm, is_live) if timed else None
     fought = duel.duel(raced, least(raced)) if raced and raced.schema.grouped else None
     quantiles, intervals = calibration.of_quantiles(first), calibration.of_intervals(first)
     distribution = distribution_of(first.total, first.best_models) if first.can_merge else None

@@ -26,7 +26,7 @@ class LivePage:
         self.locked = self._render("locked.html", title="runscore watch")
 
     def draw(self, monitor: Monitor, faults: Sequence[str]) -> str:
-        shown = contents(monitor, self._title, None, self._min_count, faults)
+        shown = contents(monitor, self._title, None, self._min_count, faults, is_live=True)
         return self._render("page.html", about=self._about, **shown)
 
     def _render(self, template: str, **values: object) -> str:

@@ -16,7 +16,7 @@ _SETUP = """
 pragma locking_mode = exclusive;
 pragma page_size = 16384;
 pragma journal_mode = wal;
-pragma synchronous = normal;
+pragma synchronous = full;
 pragma secure_delete = off;
 create table if not exists identity (name text);
 create table if not exists reading (only integer primary key, fields text);
@@ -90,7 +90,7 @@ class Journal:
                 yield entry
 
     def append(self, entry: Entry) -> None:
-        """Once this returns, the entry outlives the process. If it raises, there is no entry."""
+        """Once this returns, the entry is on the disk. If it raises, there is no entry."""
         with self._translating():
             self._database.execute(
                 "insert into entries values (?,?,?,?,?,?)",

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import queue
 import threading
 from http.client import HTTPException
 from typing import Any, Self
-from uuid import uuid4
 
 from runscore.monitoring.addresses import SENDER, Endpoint, is_transient
 from runscore.monitoring.service.inbox import Complain
@@ -46,7 +46,9 @@ class Webhook:
     def _deliver(self) -> None:
         while (change := self._waiting.get()) is not None:
             body, pause = json.dumps(change, default=str).encode(), FIRST_PAUSE
-            headers = {"Content-Type": "application/json", SENDER: uuid4().hex}
+            # A journal's replay may repeat a change, which then has the same key.
+            key = hashlib.sha256(body).hexdigest()[:32]
+            headers = {"Content-Type": "application/json", SENDER: key}
             while not self._try(body, headers):
                 if self._ended.wait(pause):
                     return

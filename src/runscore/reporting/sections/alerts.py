@@ -106,7 +106,7 @@ def findings(standings: Sequence[Standing]) -> list[Finding]:
         return []
     tally = Counter(each.state for each in standings)
     detail = f", but {counted(tally['pending'], 'rule')} may soon" * bool(tally["pending"])
-    detail += f"; {counted(tally['no data'], 'rule')} cannot be tested yet" * bool(tally["no data"])
+    detail += f"; there is no data for {counted(tally['no data'], 'rule')}" * bool(tally["no data"])
     tone: Tone = "good" if tally["ok"] == len(standings) else "warning"
     return [Finding("Alerts", "alerts", "No alert is firing", f"{detail}.", tone)]
 

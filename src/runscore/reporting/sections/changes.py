@@ -44,13 +44,13 @@ class Changes(NamedTuple):
     finding: Finding
 
 
-def changes(view: ShownView, min_count: int, alarm: Alarm | None) -> Changes | None:
+def changes(view: ShownView, min_count: int, alarm: Alarm | None, is_live: bool) -> Changes | None:
     """Of an alert's metric if one fires, or else the leading one. Of several models, the best."""
     metric = alarm.metric if alarm and alarm.metric in view.members else view.lead
     if metric is None or len(view.buckets.counts) < 2:
         return None
     model = view.best_models[0] if view.schema.compares else None
-    ask = partial(explain, metric=metric, model=model)
+    ask = partial(explain, metric=metric, model=model, looks="any" if is_live else "one")
     state = view.whole if is_searchable(view) else view.ungrouped
     try:
         why = found = ask(state)
