@@ -428,6 +428,22 @@ def test_bad_durations(text):
         parse_duration(text)
 
 
+def test_a_source_without_rows_fails_unless_that_is_allowed():
+    Path("none.csv").write_text(HEADER)
+    assert "no rows to score" in run("score none.csv --save s.json", 1).stderr
+    assert not Path("s.json").exists()
+    assert document("score none.csv --allow-empty --save s.json")["count"] == 0
+
+
+def test_a_run_that_is_repeated_cannot_be_added_twice():
+    for rows, status in (FIRST, 0), (FIRST, 1), (SECOND, 0):
+        Path("today.csv").write_text(HEADER + rows)
+        run("score today.csv --by store --time t --every day --save today.json")
+        total = "total.json" * Path("total.json").exists()
+        run(f"merge {total} today.json --save total.json", status)
+    assert rs.load("total.json").count == 4
+
+
 def test_a_mean_over_groups_is_what_is_shown_and_gated():
     score = "score all.csv --metrics mae --mean-over store"
     assert document(score)["total"] == {"count": 4, "mae": 5.5 / 3}

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from click.testing import CliRunner
@@ -14,6 +15,7 @@ from runscore.engines.databases import Database
 from runscore.engines.dialects import BY_BACKEND
 from runscore.sources.urls import table_named, table_of_query
 from tests.engines.servers import PASSWORD
+from tests.engines.test_statistics import Cauchy
 
 ROWS = (
     "(values (1, 'a', 10, 12.5), (2, 'b', 20, 16), (3, 'a', 40, 46)) as v (id, k, y_true, y_pred)"
@@ -36,7 +38,8 @@ def shop(postgres, postgres_url):
     postgres.raw_sql(f"""
         create schema shop; create type shop.size as enum ('S', 'L');
         create table shop."Sales; --" as
-        select *, 'S'::shop.size as size, md5(k)::uuid as who, 1 / 3.0 as third from {ROWS};
+        select *, 'S'::shop.size as size, md5(k)::uuid as who, 1 / 3.0 as third,
+        text '2026-01-31' as written from {ROWS};
         create table truth as select id, y_pred + 1 as y_true from {ROWS};
         create sequence tickets""")
     return postgres_url
@@ -48,9 +51,52 @@ def test_a_table_or_a_query_of_postgresql(shop, tmp_path):
     assert mae_of(*table, "--by", "k", tmp_path=tmp_path) == [4.25, 4]
     assert mae_of(*table, "--labels", "truth", "--on", "id", tmp_path=tmp_path) == [1]
     for source in table, query:
-        for streamed in (), ("--interval",):
+        for streamed in (), ("--time", "written", "--every", "year"):
             odd = "--by", "size", "--by", "who", "--weight", "third"
             assert 4.25 in mae_of(*source, *odd, *streamed, tmp_path=tmp_path)
+
+
+def test_a_query_may_end_in_a_comment_or_stand_for_the_labels(shop, tmp_path):
+    query = shop, "--query", f"select *, ';' as mark from {ROWS}; -- all; of them\n"
+    labels = "--labels", "(select * from truth where id < 3)", "--on", "id", "--skip-invalid"
+    assert mae_of(*query, *labels, tmp_path=tmp_path) == [1]
+    assert rs.load(tmp_path / "state.json").skipped == 1
+    assert "several statements" in run(shop, "--query", "select 1; select 2").output
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_money_addresses_and_infinite_times(postgres, kind):
+    query = f"""select 1234.5::money as y_true, 0 as y_pred, '10.0.0.1'::inet as k, t::{kind}
+        from (values ('2026-01-31'), ('infinity'), ('-infinity')) as v (t)"""
+    table, mae = table_of_query(postgres, query), rs.MAE(on_invalid="skip")
+    for metric in mae, Cauchy(on_invalid="skip"):  # in the engine, and fetched
+        days = rs.score(table, rs.GroupBy(rs.Timeline(metric, "day")), key="k", t="t")
+        assert (list(days), days.count, days.skipped) == (["10.0.0.1"], 1, 2)
+        assert days.total().total().result() == pytest.approx(metric(1234.5, 0))
+    assert len(rs.score(table, key="t")) == 3
+    with pytest.raises(ValueError, match=r"column 't' is 9999-12-31.*--skip-invalid"):
+        rs.score(table, rs.Timeline(rs.MAE(), "day"), t="t")
+
+
+def test_groups_come_in_the_order_of_their_keys(database):
+    keys = [f"store {number * 7 % 50:02}" for number in range(50)]
+    table = database.load({"y_true": [1] * 50, "y_pred": [2] * 50, "k": keys})
+    assert list(rs.score(table, key="k").to_columns()["k"]) == sorted(keys)
+
+
+def test_postgresql_gives_every_microsecond(postgres):
+    moments = np.random.default_rng(0).integers(-9 * 10**15, 9 * 10**15, 2000)
+    rows = ", ".join(f"(timestamp '{moment}')" for moment in moments.view("M8[us]"))
+    sql = BY_BACKEND["postgres"].naive_microseconds.format("t")
+    found = postgres.raw_sql(f"select {sql} from (values {rows}) as v (t)").fetchall()
+    assert [row[0] for row in found] == moments.tolist()
+
+
+def test_a_table_may_use_rows_that_ibis_holds_in_memory(ibis, database):
+    table = database.load({"id": [1, 2], "y_true": [3, 5]})
+    for metric in rs.MAE(), rs.Rolling(rs.MAE(), 9):  # in the engine, and fetched
+        joined = table.join(ibis.memtable({"id": [1, 2], "y_pred": [2, 8]}), "id")
+        assert rs.score(joined, metric).result() == 2
 
 
 def test_a_report_names_the_table_and_not_the_url(shop, tmp_path):

@@ -117,6 +117,19 @@ def test_labels_are_waited_for_by_times_that_the_metric_does_not_use(spark, tmp_
     assert_same(rs.load(tmp_path / "state.json"), rs.score(rows_of([2])))
 
 
+def test_rows_that_come_too_late_to_join_are_counted(spark, tmp_path):
+    predictions = Folder(spark, tmp_path / "p", rows_of([1000]).drop_columns("y_true"))
+    labels = Folder(spark, tmp_path / "l", rows_of([1000]).drop_columns("y_pred"))
+    joining = {"labels": labels.stream, "on": "id", "max_wait": MINUTE, "t": "t"}
+    query = rs.score(predictions.stream, state=tmp_path / "state.json", **joining)
+    query.processAllAvailable()
+    predictions.add(rows_of([1, 2, 2, 990]).drop_columns("y_true"))
+    labels.add(rows_of([1, 3, 990]).drop_columns("y_pred"))
+    catch_up(query)
+    found = rs.load(tmp_path / "state.json")
+    assert (found.count, found.skipped, found.unpredicted) == (2, 3, 2)
+
+
 def test_a_streams_arguments_are_checked(spark, tmp_path):
     stream, state = Folder(spark, tmp_path / "rows", rows_of([1])).stream, tmp_path / "state.json"
     for source, arguments, said in [

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from runscore.cli import options
 from runscore.cli.delivery import Delivery, refuse_overwriting, subject_of, with_delivery
 from runscore.cli.notation import with_notation
 from runscore.core.accumulator import Accumulator
+from runscore.core.engine import state_of
 from runscore.inference.intervals import WithInterval
 from runscore.metrics.suite import Suite
 from runscore.sources.models import comparing
@@ -69,6 +73,7 @@ from runscore.wrappers.timeline import Every, Timeline
 @click.option("--labels", metavar="FILE", multiple=True, help="The targets, if FILE lacks them.")
 @options.column("--on", multiple=True, help="The id that joins predictions and labels.")
 @options.skip_invalid
+@click.option("--allow-empty", is_flag=True, help="Succeed even if there are no rows to score.")
 @with_notation
 @with_delivery
 def score(
@@ -92,16 +97,18 @@ def score(
     labels: tuple[str, ...],
     on: tuple[str, ...],
     skip_invalid: bool,
+    allow_empty: bool,
     delivery: Delivery,
     **notation: Any,
 ) -> None:
     """Score CSV, TSV, JSON Lines or Parquet files, or a database.
 
-    A FILE may be a folder or a glob, and - is standard input. Text may be compressed with gzip or
-    zstd. Hive partitions, such as day=2026-01-31/, are columns.
+    A FILE may be a folder or a glob, and - is standard input. Text may be compressed.
+    Hive partitions, such as day=2026-01-31/, are columns.
 
     In place of files, a URL such as postgresql://user@host/db needs --table or --query. The
-    database then computes the sums, and --labels and --history each name a table of it.
+    database then computes the sums, and --labels and --history each name a table of it, or
+    hold a query in brackets.
     """
     compares = len(y_true) == 1 < len(y_pred)
     takes_y_pred = "y_pred" in suite.blueprint.schema.inputs or y_pred != ("y_pred",)
@@ -144,8 +151,28 @@ def score(
             accumulator = sources.score(
                 template, roles | inputs, Notation(**notation), compares, progress
             )
+    if not (accumulator.count or allow_empty):
+        raise ValueError("there are no rows to score. If that is expected, give --allow-empty")
+    if delivery.save and accumulator.count and STANDARD_INPUT not in files:
+        places = [table or query] if table or query else list(map(os.path.abspath, files))
+        state_of(accumulator).saves = {_name_of_run(places, accumulator)}
     names = files if table is query is None else [table or "a query"]  # a URL may hold a password
     delivery.deliver(accumulator, subject_of(names, y_true))
+
+
+def _name_of_run(places: list[Any], accumulator: Accumulator[Any]) -> str:
+    """A run that is repeated gives its rows the same name, so that they cannot count twice.
+
+    The results are rounded, as a database may add the same numbers in another order.
+    """
+    digest = blake2b(repr(places).encode(), digest_size=8)
+    for column in accumulator.to_columns().values():
+        with np.errstate(over="ignore"):
+            rounded = column.astype(np.float32) if column.dtype == float else column
+        digest.update(
+            repr(column.tolist()).encode() if column.dtype == object else rounded.tobytes()
+        )
+    return digest.hexdigest()
 
 
 @contextmanager

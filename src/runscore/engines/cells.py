@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from runscore.core.summaries import Bins, Floats, Integers, Summaries
 from runscore.engines.dialects import CHANGED, CannotLower, Kind
@@ -112,8 +115,10 @@ class Cells:
         valid = sum(numbers[sql].sum() for sql in self._counts[: rows.outputs])
         invalid = int(rows.outputs * numbers[weighty].sum() - valid)
         used = np.flatnonzero(numbers[counted])
-        if self._times:  # a store expects its rows in about this order
-            used = used[np.argsort(numbers[self._latest][used], kind="stable")]
+        # A store expects its buckets in order. Sorted keys give each run's table the same order.
+        keys, owners = len(self._keys), len(self._keys) + len(self._slot)
+        order = [*columns[keys:owners], *columns[:keys], *columns[owners : len(by)]]
+        used = used[_sorting([column.take(used) for column in order], len(used))]
         numbers = {sql: values[used] for sql, values in numbers.items()}
         labels = [column.take(used) for column in columns[: len(by)]]
         return _Found(labels, self._guess | numbers, invalid)
@@ -168,6 +173,15 @@ class Cells:
 
 def _count(condition: str) -> str:
     return "COUNT(*)" if condition == "TRUE" else f"COUNT(CASE WHEN {condition} THEN 1 END)"
+
+
+def _sorting(columns: Sequence[Any], rows: int) -> Integers:
+    """The order of rows by these columns, apart from any that Arrow cannot sort."""
+    ranks = [np.zeros(rows, np.uint64)]
+    for column in reversed(columns):
+        with suppress(pa.ArrowNotImplementedError, pa.ArrowTypeError):
+            ranks.append(np.asarray(pc.rank(column, tiebreaker="dense")))
+    return np.lexsort(ranks)
 
 
 def _keys(columns: Sequence[Any]) -> list[Any] | None:

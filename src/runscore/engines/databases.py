@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from runscore.engines.dialects import BY_BACKEND, CannotLower, Kind
+from runscore.engines.postgres import as_arrow, postgres_cursor
 from runscore.engines.relations import Column, Relation
 from runscore.support.extras import require_extra
 
@@ -42,15 +42,13 @@ class Database:
             for i, name in enumerate(names)
             for kind in [table.schema()[name]]
         }
-        narrow = table.select(**{column.sql: table[name] for name, column in columns.items()})
-        # Only this makes the tables that Ibis holds in memory, and its functions, known to SQL.
-        self.backend._run_pre_execute_hooks(narrow)  # noqa: SLF001
-        return Relation(self, self.backend.compile(narrow), columns)
+        renamed = table.select(**{column.sql: table[name] for name, column in columns.items()})
+        return Relation(self, _as_sql(renamed), columns)
 
     def fetch(self, sql: str, columns: Sequence[Column]) -> list[Any]:
         if self.backend.name == "postgres":  # Ibis's cursor would keep the query to one core
             with postgres_cursor(self.backend) as cursor:
-                return _as_arrow(cursor.execute(sql, prepare=False).fetchall(), cursor.description)
+                return as_arrow(cursor.execute(sql, prepare=False).fetchall(), cursor.description)
         schema = {
             self.dialect.fold(f"o{i}"): _TYPES.get(column.kind) or column.type.copy(nullable=True)
             for i, column in enumerate(columns)
@@ -70,40 +68,23 @@ def batches_of(table: Any) -> Iterator[Any]:
     """All of a table's rows, as Arrow's batches. A transaction may be open until it is closed."""
     backend, arrow = table.get_backend(), require_extra("pyarrow", "sql")
     if backend.name == "duckdb":  # Ibis 12 cannot stream from DuckDB 2
-        backend._run_pre_execute_hooks(table)  # noqa: SLF001
-        yield from arrow.RecordBatchReader.from_stream(backend.con.sql(backend.compile(table)))
+        yield from arrow.RecordBatchReader.from_stream(backend.con.sql(_as_sql(table)))
     elif backend.name == "postgres":  # nor read a NUMERIC of any scale
+        sql = _as_sql(table)
         with postgres_cursor(backend, "runscore") as cursor:
-            cursor.execute(backend.compile(table))
+            cursor.execute(sql)
             while rows := cursor.fetchmany(BATCH_ROWS):
-                yield arrow.record_batch(_as_arrow(rows, cursor.description), list(table.columns))
+                yield arrow.record_batch(as_arrow(rows, cursor.description), list(table.columns))
     else:
         yield from table.to_pyarrow_batches(chunk_size=BATCH_ROWS)
 
 
-@contextmanager
-def postgres_cursor(backend: Any, name: str = "") -> Iterator[Any]:
-    """A failure leaves the user's own transaction as it was. With a name, rows come bit by bit."""
-    with backend.con.transaction(force_rollback=True), backend.con.cursor(name) as cursor:
-        backend.con.execute("SET LOCAL extra_float_digits = 3; SET LOCAL DateStyle = ISO")
-        yield cursor
-
-
-def _as_arrow(rows: list[tuple[Any, ...]], description: Sequence[Any]) -> list[Any]:
-    columns = zip(*rows, strict=True) if rows else [()] * len(description)
-    kinds = (column.type_display.partition("(")[0] for column in description)
-    return list(map(_as_array, columns, kinds))
-
-
-def _as_array(values: Sequence[Any], kind: str) -> Any:
-    """A column of PostgreSQL's, with the values that its own SQL works on."""
-    arrow = require_extra("pyarrow", "sql")
-    if kind == "bpchar":  # the padding of a CHAR(n) is no part of it
-        return arrow.array([text and text.rstrip(" ") for text in values])
-    if kind == "numeric":
-        values = [None if number is None or number.is_nan() else number for number in values]
-        try:
-            return arrow.array(values)
-        except (arrow.ArrowInvalid, TypeError):  # Arrow has 76 digits, and no infinity
-            return arrow.array([None if number is None else float(number) for number in values])
-    return arrow.array(values, arrow.float32() if kind == "float4" else None)
+def _as_sql(table: Any) -> str:
+    """A query that the table's database can run without Ibis."""
+    backend, operations = table.get_backend(), require_extra("ibis.expr.operations", "sql")
+    if backend.name == "postgres":  # Ibis calls money a decimal, but it comes as text like $1.50
+        decimals = [name for name, kind in table.schema().items() if kind.is_decimal()]
+        table = table.cast(dict.fromkeys(decimals, "decimal"))
+    if table.op().find((operations.InMemoryTable, operations.ScalarUDF, operations.AggUDF)):
+        backend.execute(table.limit(0).count())  # Ibis creates these when it first runs a query
+    return str(backend.compile(table))

@@ -41,6 +41,8 @@ class Dialect:
     microseconds: str
     nanoseconds: str | None = None
     """For an engine with timestamps that are finer than microseconds."""
+    decimal: str | None = None
+    """A type from which decimals round correctly to doubles. By default they go through text."""
     same: str = "{} IS NOT DISTINCT FROM {}"
     """Equality by which null is null, in a form that a join can hash."""
     fence: str = ""
@@ -60,8 +62,11 @@ SPARK = Dialect(
     " AS DECIMAL(19, 6)) * 1000000 AS BIGINT)",
     microseconds="UNIX_MICROS({})",
 )
+# DATE_PART is much quicker than EXTRACT. Its double holds every microsecond of these years.
 _POSTGRES_EPOCH = (
-    "CASE WHEN ISFINITE({0}) THEN CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS BIGINT) END"
+    "CASE WHEN {0} > '1850-01-01' AND {0} < '2100-01-01' "
+    "THEN CAST(DATE_PART('epoch', {0}) * 1000000 AS BIGINT) "
+    "WHEN ISFINITE({0}) THEN CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS BIGINT) END"
 )
 BY_BACKEND = {
     "postgres": Dialect(
@@ -71,6 +76,7 @@ BY_BACKEND = {
         days="CASE WHEN ISFINITE({0}) THEN {0} - DATE '1970-01-01' END",
         naive_microseconds=_POSTGRES_EPOCH,
         microseconds=_POSTGRES_EPOCH,
+        decimal="NUMERIC",
         same="ARRAY[{}] = ARRAY[{}]",
         fence=" OFFSET 0",
         prefers_integers=True,

@@ -47,9 +47,14 @@ class Writer:
         self.dialect = dialect
         self._names: dict[str, str] = {}
         self._terms: dict[bytes, str] = {}
+        self._costly: set[str] = set()
 
-    def let(self, sql: str) -> str:
-        return self._names.setdefault(sql, f"v{len(self._names)}")
+    def let(self, sql: str, is_costly: bool = False) -> str:
+        """A name for a piece of SQL. A costly one is computed once a row, however often used."""
+        name = self._names.setdefault(sql, f"v{len(self._names)}")
+        if is_costly or " ELSE " in sql:
+            self._costly.add(name)
+        return name
 
     def number(self, value: float) -> str:
         return f"CAST('{float(value)!r}' AS {self.dialect.double})"
@@ -57,9 +62,9 @@ class Writer:
     def as_double(self, column: str, kind: Kind) -> str:
         if kind is Kind.BOOLEAN:
             column = f"CASE WHEN {column} THEN 1 WHEN NOT {column} THEN 0 END"
-        if kind is Kind.DECIMAL:  # a direct cast need not round correctly
-            column = f"CAST({column} AS {self.dialect.string})"
-        return self.let(f"CAST({column} AS {self.dialect.double})")
+        if kind is Kind.DECIMAL:
+            column = f"CAST({column} AS {self.dialect.decimal or self.dialect.string})"
+        return self.let(f"CAST({column} AS {self.dialect.double})", kind is Kind.DECIMAL)
 
     def is_finite(self, sql: str) -> str:
         return f"ABS({sql}) <= {self.number(sys.float_info.max)}"
@@ -126,7 +131,7 @@ class Writer:
             return _NAME.sub(lambda found: texts[found[0]], sql)
 
         for name in filter(uses.get, texts):
-            sql, cost = fill(texts[name]), _CHEAP + 1 if " ELSE " in texts[name] else 1
+            sql, cost = fill(texts[name]), _CHEAP + 1 if name in self._costly else 1
             cost += sum(costs[used] for used in _NAME.findall(texts[name]))
             if uses[name] == 1 or cost <= _CHEAP:
                 texts[name], costs[name] = f"({sql})", cost

@@ -51,7 +51,7 @@ class Times:
         schema, end = blueprint.schema, END_SECOND * _SECOND
         if schema.max_ahead is not None:
             end = min(end, time.time_ns() + 1000 * microseconds(schema.max_ahead) + 1)
-        self.sql = writer.let(nanoseconds(column, reading.unit, end, writer))
+        self.sql = writer.let(nanoseconds(column, reading.unit, end, writer), is_costly=True)
         """Null for an invalid time."""
         self.fade = schema.grid is None
         """Whether they weigh the rows, instead of sorting them into buckets."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from pyspark.sql.functions import count_if, expr
+from pyspark.sql.functions import expr, lit
 
 from runscore.engines.dialects import SPARK, CannotLower
 from runscore.engines.joins import comparable
@@ -25,7 +25,7 @@ _CLOCK = object()  # names the column of times, which the job may not use
 
 
 class Joined(NamedTuple):
-    """A stream of pairs, and of the halves that have waited in vain."""
+    """A stream of pairs, of halves that have waited in vain, and of tallies of other rows."""
 
     rows: Any
     names: dict[Any, str]
@@ -59,13 +59,29 @@ def join_streams(predictions: Any, labels: Any, job: Job, t: Any, max_wait: time
     same = " AND ".join(f"p_id{i} = l_id{i}" for i in range(len(on)))
     timely = f"l_time BETWEEN p_time - INTERVAL {wait} AND p_time + INTERVAL {wait}"
     waiting = left.where("p_fit").withWatermark("p_time", wait)
-    first_labels = right.where("l_fit").withWatermark("l_time", wait)
-    first_labels = first_labels.dropDuplicatesWithinWatermark([f"l_id{i}" for i in range(len(on))])
-    rows = waiting.join(first_labels, expr(f"{same} AND {timely}"), "full").drop("p_time", "l_time")
-    for unfit in left.where("NOT p_fit").drop("p_time"), right.where("NOT l_fit").drop("l_time"):
-        rows = rows.unionByName(unfit, allowMissingColumns=True)
+    answers = right.where("l_fit").withWatermark("l_time", wait)
+    firsts = answers.dropDuplicatesWithinWatermark([f"l_id{i}" for i in range(len(on))])
+    rows = waiting.join(firsts, expr(f"{same} AND {timely}"), "full").drop("p_time", "l_time")
+    rows = rows.unionByName(_kept_out(left, right, waiting, answers), allowMissingColumns=True)
     columns = sides[0].columns | sides[1].columns
     return Joined(rows, {name: columns[name].sql for name in job.columns.of()}, job)
+
+
+def _kept_out(predictions: Any, labels: Any, *watermarked: Any) -> Any:
+    """Tallies whose sums count the rows of each stream that never enter the join.
+
+    Those are the unfit rows, and the late ones that Spark drops without a trace. So every row adds
+    one, and takes it back if it gets through a step that drops late rows and nothing else.
+    """
+    marked = [
+        rows.selectExpr(f"{side}_time AS time", f"'{side}' AS side", "UUID() AS token")
+        for side, rows in zip("pl", watermarked, strict=True)
+    ]
+    timely = marked[0].union(marked[1]).dropDuplicatesWithinWatermark(["token"])
+    tallies = timely.selectExpr("side", "-1 AS tally")
+    for side, rows in ("p", predictions), ("l", labels):
+        tallies = tallies.union(rows.select(lit(side), lit(1)))
+    return tallies
 
 
 def _side(spark: Spark, side: Relation, name: str, ids: tuple[Column, ...], job: Job) -> Any:
@@ -86,5 +102,10 @@ def _side(spark: Spark, side: Relation, name: str, ids: tuple[Column, ...], job:
 
 def split_pairs(rows: Any) -> tuple[Any, int, int]:
     """A micro-batch's pairs, and how many predictions and labels are without their other half."""
-    alone = rows.select(*(count_if(rows[fit].isNull()) for fit in ("l_fit", "p_fit"))).first()
-    return rows.where("p_fit AND l_fit"), *alone
+    alone = [
+        f"COUNT_IF({own}_fit AND {other}_fit IS NULL) + "
+        f"COALESCE(SUM(IF(side = '{own}', tally, 0)), 0)"
+        for own, other in ("pl", "lp")
+    ]
+    unlabelled, unpredicted = rows.selectExpr(*alone).first()
+    return rows.where("p_fit AND l_fit"), unlabelled, unpredicted

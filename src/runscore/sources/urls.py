@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from runscore.engines.databases import postgres_cursor
+from runscore.engines.postgres import postgres_cursor
 from runscore.sources.errors import reading
 from runscore.support.extras import require_extra
 
@@ -65,7 +65,12 @@ def _harmless_options(url: str) -> dict[str, Any]:
 
 
 def table_named(backend: Any, name: str) -> Any:
-    """`name` may start with a schema, and that with a catalog. Each may be in double quotes."""
+    """`name` may start with a schema, and that with a catalog. Each may be in double quotes.
+
+    As in SQL, a query in brackets may stand for a table.
+    """
+    if name.startswith("("):
+        return table_of_query(backend, f"SELECT * FROM {name} AS named")
     try:
         with reading(f"the table {name!r}"):
             *place, own = next(csv.reader([name], delimiter=".")) or [""]
@@ -87,8 +92,8 @@ def _schema_of(backend: Any, table: str) -> str | None:
 
 
 def table_of_query(backend: Any, query: str) -> Any:
-    query = query.strip().removesuffix(";")
     with reading("the query"):
+        query = _one_statement(query, backend)
         types = _describe(backend, f"SELECT * FROM (\n{query}\n) AS query LIMIT 0")
         if types is None:
             return backend.sql(query)
@@ -97,6 +102,18 @@ def table_of_query(backend: Any, query: str) -> Any:
                 raise ValueError(f"the query has {count} columns named {name!r}")
         as_type = backend.compiler.type_mapper.from_string
         return backend.sql(query, schema={name: as_type(kind) for name, kind in types})
+
+
+def _one_statement(query: str, backend: Any) -> str:
+    """Without the final semicolon and any comment after it, so that it can be a subquery."""
+    from sqlglot import TokenType, tokenize
+
+    tokens = tokenize(query, backend.dialect)
+    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
+        query = query[: tokens.pop().start]
+    if any(token.token_type is TokenType.SEMICOLON for token in tokens):
+        raise ValueError("the query has several statements: give one SELECT")
+    return query
 
 
 def _describe(backend: Any, query: str) -> list[tuple[str, str]] | None:
