@@ -42,23 +42,23 @@ def test_scales_in_any_order_of_rows(convert, season, monkeypatch):
     monkeypatch.setattr("runscore.sources.tables.FRAME_ROWS", 17)
     train, cv = frames()
     train.loc[3, "y"] = np.nan
-    score = partial(rs.score, convert(cv), SCALED, season=season, **NAMES)
+    score = partial(rs.score, metric=SCALED, season=season, **NAMES)
     shuffled = train.sample(frac=1, random_state=0)
-    dated = shuffled.assign(ds=pd.to_datetime(shuffled.ds, unit="D"))
-    for history, t in (
-        (train, None),
-        (train.sort_values("ds"), None),
-        (shuffled, "ds"),
-        (dated, "ds"),
+    for rows, history, t in (
+        (cv, train, None),
+        (cv, train.sort_values("ds"), None),
+        (cv, shuffled, "ds"),
+        (as_dates(cv), as_dates(shuffled), "ds"),
     ):
-        assert score(history=convert(history), t=t).result() == by_hand(train, cv, season or 1)
+        found = score(convert(rows), history=convert(history), t=t)
+        assert found.result() == by_hand(train, cv, season or 1)
 
 
 @pytest.mark.parametrize("dated", [False, True])
 def test_a_history_in_text_meets_ids_that_are_numbers(dated, tmp_path):
     train, cv = frames()
-    written = train.assign(ds=pd.to_datetime(train.ds, unit="D")) if dated else train
-    written.sample(frac=1, random_state=0).to_csv(tmp_path / "train.csv")
+    train, cv = (as_dates(train), as_dates(cv)) if dated else (train, cv)
+    train.sample(frac=1, random_state=0).to_csv(tmp_path / "train.csv")
     found = rs.score(cv, SCALED, history=tmp_path / "train.csv", t="ds", **NAMES)
     assert found.result() == by_hand(train, cv)
 
@@ -114,6 +114,90 @@ def test_bad_histories_are_refused():
             rs.score(cv, **{"metric": SCALED, "history": train} | NAMES | changes)
 
 
+def back_test():
+    """All the rows, and forecasts from three origins near the end of each series."""
+    whole, _ = frames(seed=1)
+    whole = whole[whole.groupby("id").y.transform("size") > 12].reset_index(drop=True)
+    whole["ds"] += whole.id * 3
+    last = whole.groupby("id").ds.transform("max")
+    windows = [
+        whole[(whole.ds > last - back) & (whole.ds <= last - back + 2)].assign(cutoff=last - back)
+        for back in (6, 4, 2)
+    ]
+    cv = pd.concat(windows).sort_values(["id", "ds"], ignore_index=True)
+    return whole, cv.assign(ets=0.0, theta=1.0, naive=2.0)
+
+
+def as_dates(frame):
+    times = frame.columns.intersection(["ds", "cutoff"])
+    return frame.assign(**{name: pd.to_datetime(frame[name], unit="D") for name in times})
+
+
+@pytest.fixture(params=["pandas", "polars", "csv", "parquet", "jsonl"])
+def stored(request, tmp_path):
+    def store(frame):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.{request.param}"
+        match request.param:
+            case "pandas" | "polars":
+                return frame if request.param == "pandas" else pl.from_pandas(frame)
+            case "jsonl":
+                frame.to_json(
+                    path, orient="records", lines=True, date_format="iso", double_precision=15
+                )
+            case _:
+                getattr(frame, f"to_{request.param}")(path)
+        return path
+
+    return store
+
+
+@pytest.mark.parametrize("times", [pd.DataFrame, as_dates])
+def test_each_forecast_is_scaled_by_the_history_up_to_its_cutoff(stored, times):
+    whole, cv = (frame.round(6) for frame in back_test())
+    whole.loc[3, "y"] = np.nan
+    cv["origin"], expected = cv.cutoff, {}
+    for (id, cutoff), rows in cv.groupby(["id", "cutoff"]):
+        expected[str(id), str(cutoff)] = by_hand(whole[whole.ds <= cutoff], rows, 2)[id]
+    history, shuffled = (stored(times(each.sample(frac=1, random_state=0))) for each in (whole, cv))
+    named = NAMES | {"key": ["id", "origin"], "t": "ds", "cutoff": "cutoff", "season": 2}
+    for source in stored(times(cv)), shuffled:
+        found = rs.score(source, SCALED, history=history, **named).result()
+        assert {tuple(map(str, key)): value for key, value in found.items()} == expected
+
+
+@pytest.mark.parametrize("times", [pd.DataFrame, as_dates])
+def test_a_history_that_reaches_the_forecasts_is_refused(stored, times):
+    whole, cv = (frame.round(6) for frame in back_test())
+    skipping = rs.GroupBy(rs.MASE(), on_invalid="skip")
+    score = partial(rs.score, stored(times(cv)), skipping, **NAMES)
+    is_past = whole.ds <= whole.id.map(cv.groupby("id").cutoff.min())
+    for t, sign in ("ds", "reaches that time"), (None, "holds the targets"):
+        with pytest.raises(ValueError, match=f"{sign}.*cutoff="):
+            score(history=stored(times(whole)), t=t)
+        for history in whole[is_past], whole.assign(y=whole.y.where(is_past)):
+            assert score(history=stored(times(history)), t=t).count == len(cv)
+
+
+def test_a_cutoff_before_any_history_or_of_another_kind():
+    whole, cv = back_test()
+    score = partial(rs.score, metric=SCALED, history=whole, t="ds", cutoff="cutoff", **NAMES)
+    for changed in {"cutoff": -1}, {"cutoff": np.nan}, {"id": 99}:
+        with pytest.raises(ValueError, match="1 rows apart up to the row's cutoff"):
+            score(cv.assign(**changed))
+    with pytest.raises(ValueError, match=r"'cutoff' is 1970.* the history's times are numbers"):
+        score(as_dates(cv))
+    for changes in {"t": None}, {"cutoff": ["cutoff", "ds"]}:
+        with pytest.raises(TypeError, match="one column, and needs t="):
+            score(cv, **changes)
+
+
+def test_cutoffs_that_come_with_the_labels():
+    whole, cv = back_test()
+    named = NAMES | {"history": whole, "t": "ds", "cutoff": "cutoff"}
+    joined = rs.score(cv[["id", "ds", "ets"]], SCALED, labels=cv, on=["id", "ds"], **named)
+    assert joined.result() == rs.score(cv, SCALED, **named).result()
+
+
 def test_a_local_history_serves_a_cluster():
     dd, (train, cv) = pytest.importorskip("dask.dataframe"), frames()
     found = rs.score(dd.from_pandas(cv, 3), SCALED, history=train, **NAMES)
@@ -129,15 +213,17 @@ def test_the_series_are_the_blocks_of_a_comparison():
     assert found.difference == pytest.approx(by_id.difference)
 
 
-def test_utilsforecast():
+@pytest.mark.parametrize("cutoff", [None, "cutoff"])
+def test_utilsforecast(cutoff):
     losses = pytest.importorskip("utilsforecast.losses")
     from utilsforecast.evaluation import evaluate
 
-    (train, cv), models = frames(20), ["ets", "theta", "naive"]
-    theirs = [losses.rmse, *(partial(each, seasonality=7) for each in (losses.mase, losses.rmsse))]
-    expected = evaluate(cv, theirs, train_df=train, id_col="id", agg_fn="mean").set_index("metric")
+    (train, cv), models = back_test() if cutoff else frames(20), ["ets", "theta", "naive"]
+    theirs = [losses.rmse, *(partial(each, seasonality=2) for each in (losses.mase, losses.rmsse))]
+    expected = evaluate(cv, theirs, train_df=train, id_col="id").groupby("metric")[models].mean()
     suite = rs.GroupBy(rs.Suite(rs.RMSE(), rs.MASE(), rs.RMSSE()))
-    found = rs.score(cv, suite, history=train, season=7, **NAMES | {"y_pred": models}).mean()
+    named = {"y_pred": models, "key": ["id", cutoff] if cutoff else "id", "cutoff": cutoff}
+    found = rs.score(cv, suite, history=train, season=2, t="ds", **NAMES | named).mean()
     for name, ranking in found.items():
         assert ranking.values == pytest.approx(expected.loc[name].to_dict(), rel=1e-12)
 

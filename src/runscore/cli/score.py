@@ -70,6 +70,7 @@ from runscore.wrappers.timeline import Every, Timeline
 @click.option(
     "--season", type=click.IntRange(1), help="The naive forecast's lag, in rows. By default 1."
 )
+@options.column("--cutoff", help="Each forecast's origin: its scale uses the history up to then.")
 @click.option("--labels", metavar="FILE", multiple=True, help="The targets, if FILE lacks them.")
 @options.column("--on", multiple=True, help="The id that joins predictions and labels.")
 @options.skip_invalid
@@ -94,6 +95,7 @@ def score(
     history: tuple[str, ...],
     series: tuple[str, ...],
     season: int | None,
+    cutoff: str | None,
     labels: tuple[str, ...],
     on: tuple[str, ...],
     skip_invalid: bool,
@@ -144,7 +146,7 @@ def score(
     outputs = delivery.save, delivery.report
     with _opened(files, table, query, history, labels, outputs) as (rows, past, truth):
         try:
-            sources = Sources(rows, past, series or None, season, truth, on)
+            sources = Sources(rows, past, series or None, season, truth, on, cutoff=cutoff)
         except TypeError as error:
             raise click.UsageError(str(error)) from None
         with _progress_bar() as progress:

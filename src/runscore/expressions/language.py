@@ -41,7 +41,7 @@ _LONGEST_TEXT = 500
 # The residual, and the arguments that `update`, `trace` and `score` have already.
 _TAKEN = re.compile(
     "e|w|t|key|block|sample_weight|every|source|metric|history|series|season|labels|on|"
-    "state|checkpoint|max_wait|y_(true|pred).*"
+    "cutoff|state|checkpoint|max_wait|y_(true|pred).*"
 )
 REDUCTIONS = {"crps": "samples", "quantile_score": "quantiles"}
 """The terms that are worked out from a whole vector, and the input that each reads."""

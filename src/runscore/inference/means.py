@@ -56,13 +56,16 @@ def _named_way(view: View, units: Units, values: Readings, mean: Readings) -> _W
     """A block takes its share of each group with it, and moves the value of the rest."""
     without, owners = view.by_lane(units.blocks), units.owners
     shares = 1 - without[..., -2:-1] / view.by_lane(units.totals)[owners, :, -2:-1]
-    moves = (1 - shares) * (values[owners] - view.values(units.blocks))
-    parts = shares * (values[owners] - mean) + np.where(without[..., -1:] > 0, moves, 0)
+    own = values.take(owners, 0)
+    parts = own - mean
+    if (has_rest := without[..., -1:] > 0).any():  # mostly a block holds whole groups
+        moves = (1 - shares) * (own - view.values(units.blocks))
+        parts = shares * parts + np.where(has_rest, moves, 0)
     weights, places = units.weights[owners, None, None], _places(units.blocks[:, 0])
     order = np.argsort(places, kind="stable")
     starts = np.flatnonzero(np.diff(places[order], prepend=-1))
     terms = weights * parts, weights * shares, shares
-    return _Way(*(np.add.reduceat(each[order], starts) for each in terms))
+    return _Way(*(np.add.reduceat(each.take(order, 0), starts) for each in terms))
 
 
 def _places(marks: Readings) -> NDArray[np.int64]:

@@ -14,7 +14,7 @@ from runscore.inputs.alignment import is_misplaced
 
 MOST_LISTED = 50
 MODEL = "{model}"
-LABEL_ROLES = ("key", "block", "series", "on", "features")
+LABEL_ROLES = ("key", "block", "series", "as_of", "on", "features")
 
 
 @dataclass(frozen=True)

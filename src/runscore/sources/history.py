@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runscore.inputs.clock import INVALID
-from runscore.inputs.times import as_time_array, as_times
 from runscore.kernels.naive import naive_errors
 from runscore.sources.job import Job, Piece
-from runscore.sources.notation import PLAIN
-from runscore.sources.scales import SCALES, Runs, Scales, find_series
-from runscore.sources.times import is_written
-from runscore.support.extras import require_extra
+from runscore.sources.scales import SCALES, Runs, Scales, ScalesByCutoff, find_series
+
+_SAMPLES = 16
 
 
 @dataclass
@@ -42,7 +38,7 @@ class _Rows:
         return None if row is None else int(series_starts.searchsorted(row, "right")) - 1
 
 
-def read_scales(pieces: Iterable[Piece], job: Job, season: int) -> Scales:
+def read_scales(pieces: Iterable[Piece], job: Job, season: int, by_cutoff: bool) -> Scales:
     """The errors of forecasting each value by the one `season` rows before it in its series."""
     places: dict[Hashable, int] = {}
     rows = _gather(pieces, job, places)
@@ -59,10 +55,46 @@ def read_scales(pieces: Iterable[Piece], job: Job, season: int) -> Scales:
             name = list(places)[place]
             series = f"series {name!r:.80}" if job.columns.of("series") else "its one series"
             raise ValueError(f"the history has two rows with the same time in {series}")
+    wanted = [name for name in SCALES if name in job.template.blueprint.schema.inputs]
+    if by_cutoff:
+        assert rows.times is not None
+        tables = {
+            name: np.stack([_running_errors(y, starts, season, name) for y in rows.targets], 1)
+            for name in wanted
+        }
+        return ScalesByCutoff(places, tables, season, moments=rows.times, starts=starts)
     errors = np.stack([naive_errors(y, starts, season) for y in rows.targets], axis=1)
-    wanted = job.template.blueprint.schema.inputs
-    tables = {name: errors[..., i].copy() for i, name in enumerate(SCALES) if name in wanted}
-    return Scales(places, tables, season)
+    tables = {name: errors[..., SCALES.index(name)].copy() for name in wanted}
+    if rows.times is not None:
+        return Scales(places, tables, season, ends=_last_times(rows.times, rows.targets, starts))
+    some = range(0, len(places), len(places) // _SAMPLES + 1)
+    samples = tuple((i, rows.targets[0][starts[i] : starts[i + 1]].copy()) for i in some)
+    return Scales(places, tables, season, samples=samples)
+
+
+def _running_errors(y: NDArray[Any], starts: NDArray[np.intp], season: int, name: str) -> Any:
+    """For each row, the scale that its series has up to it. One more, at the end, is NaN."""
+    errors, sizes = np.full(len(y) + 1, np.nan), np.diff(starts)
+    order = sizes.argsort(kind="stable")
+    for alike in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
+        rows = starts[alike, None] + np.arange(sizes[alike[0]])  # series of one length, as a table
+        values = y[rows].astype(float, copy=False)
+        with np.errstate(all="ignore"):
+            gaps = abs(values[:, season:] - values[:, :-season])
+            is_known, terms = gaps == gaps, gaps**2 if name == "naive_rmse" else gaps
+            means = np.where(is_known, terms, 0).cumsum(axis=1) / is_known.cumsum(axis=1)
+        errors[rows[:, season:]] = np.sqrt(means) if name == "naive_rmse" else means
+    return errors
+
+
+def _last_times(times: NDArray[Any], targets: list[NDArray[Any]], starts: NDArray[np.intp]) -> Any:
+    """The time of each series' last value, or NaN. Rows without a value can leak nothing."""
+    lasts = starts[1:] - 1
+    if any(np.isnan(y[lasts]).any() for y in targets):
+        known = np.append(-1, np.flatnonzero(~np.isnan(targets).all(axis=0)))
+        lasts = known[known.searchsorted(lasts, "right") - 1]
+    missing = times.dtype.type("NaT") if times.dtype.kind == "M" else np.nan
+    return np.where(lasts >= starts[:-1], times[lasts], missing)
 
 
 def _gather(pieces: Iterable[Piece], job: Job, places: dict[Hashable, int]) -> _Rows:
@@ -80,10 +112,9 @@ def _gather(pieces: Iterable[Piece], job: Job, places: dict[Hashable, int]) -> _
         raise ValueError("the history has no rows")
     if len({each.dtype.kind == "M" for each in times}) > 1:
         raise ValueError("the history's times are partly numbers and partly dates")
-    order = np.concatenate(times) if times else None
     return _Rows(
         Runs(*map(np.concatenate, zip(*series, strict=True))),
-        order.view(np.int64) if order is not None and order.dtype.kind == "M" else order,
+        np.concatenate(times) if times else None,
         [np.concatenate(parts) for parts in zip(*targets, strict=True)],
     )
 
@@ -99,20 +130,8 @@ def _targets_of(piece: Piece, job: Job) -> tuple[Any, ...]:
 
 
 def _order_of(name: Any, piece: Piece, job: Job) -> NDArray[Any]:
-    """Times only have to sort, so numbers may count anything, such as steps."""
-    column, order = piece.columns[name], None
-    if job.notation.time_format is None and not is_written(column, None):
-        order = as_time_array(column)
-    elif job.notation.time_format is None:
-        with suppress(ValueError):  # a date may look like a number in another notation
-            steps = np.asarray(
-                require_extra("runscore.sources.cells", "files").numbers(column, PLAIN)
-            )
-            order = None if np.isnan(steps).all() else steps
-    if order is None or order.dtype.kind not in "iufM":
-        order = as_times(*job.columns_of("t", piece)).view("M8[ns]")
-    is_missing = order.view(np.int64) == INVALID if order.dtype.kind == "M" else order != order
-    if is_missing.any():
+    order = job.in_order(name, piece)
+    if (is_missing := order != order).any():
         cited = piece.cite(int(is_missing.argmax()), [name])
         raise ValueError(f"{cited}, but each row of the history needs its time")
     return order

@@ -17,7 +17,7 @@ from runscore.inputs.keys import BLOCKS
 from runscore.inputs.numbers import as_numbers, library_of
 from runscore.sources.columns import LABEL_ROLES, Columns, listed
 from runscore.sources.notation import PLAIN, BadCell, Notation
-from runscore.sources.scales import Scales
+from runscore.sources.scales import Scales, in_order
 from runscore.sources.times import times
 from runscore.support.extras import require_extra
 
@@ -104,21 +104,34 @@ class Job:
 
     def arguments(self, piece: Piece) -> dict[str, Any]:
         """What `update` takes, by role. A row with a flaw has no target, and so is invalid."""
-        roles = self.columns.without("series", "on", "features").roles
+        roles = self.columns.without("series", "as_of", "on", "features").roles
         arguments = {role: self._argument(role, piece) for role in roles}
         if self.scales:
-            with _refusing_types(piece, self.columns.of("series")):
-                places, lengths = self.scales.find(
-                    self.columns_of("series", piece), len(piece.numbers)
-                )
-            for name, table in self.scales.tables.items():
-                arguments[name] = table.take(places, 0).repeat(lengths, 0)
-            if self.blocks_by_series:
-                arguments["block"] = (places % BLOCKS).repeat(lengths)
+            arguments |= self._from_history(self.scales, piece, arguments["y_true"])
         if piece.flaws:
             arguments["y_true"] = targets = arguments["y_true"].astype(float)
             targets[list(piece.flaws)] = np.nan
         return arguments
+
+    def _from_history(self, scales: Scales, piece: Piece, y_true: Any) -> dict[str, Any]:
+        with _refusing_types(piece, self.columns.of("series")):
+            rows = series = scales.find(self.columns_of("series", piece), len(piece.numbers))
+        scales.refuse_leak(series, y_true.reshape(len(y_true), -1)[:, 0])
+        for name in self.columns.of("as_of"):
+            moments = self.in_order(name, piece)
+            with converting(piece, name):
+                rows = scales.as_of(series, moments)
+        found: dict[str, Any] = {
+            name: table.take(rows.places, 0).repeat(rows.lengths, 0)
+            for name, table in scales.tables.items()
+        }
+        if self.blocks_by_series:
+            found["block"] = (series.places % BLOCKS).repeat(series.lengths)
+        return found
+
+    def in_order(self, name: Any, piece: Piece) -> NDArray[Any]:
+        with converting(piece, name):
+            return in_order(piece.columns[name], self.notation.time_format)
 
     def culprits(self, error: InvalidRow) -> list[Any]:
         """The columns that made a row invalid."""

@@ -39,6 +39,7 @@ class Sources:
     state: StrPath | None = None
     checkpoint: StrPath | None = None
     max_wait: timedelta | None = None
+    cutoff: Any = None
 
     def __post_init__(self) -> None:
         if (self.labels is None) == bool(names_in(self.on)):
@@ -51,6 +52,8 @@ class Sources:
             )
         if self.history is None and (names_in(self.series) or self.season is not None):
             raise TypeError("series= (--series) and season= (--season) need history= (--history)")
+        if self.history is None and self.cutoff is not None:
+            raise TypeError("cutoff= (--cutoff) needs history= (--history)")
         if self.season is not None and checked("season", self.season, int) < 1:
             raise ValueError(f"season must be at least 1, not {self.season}")
 
@@ -132,15 +135,18 @@ class Sources:
             raise TypeError("name the history's series with series= (--series)")
         if len(times := names_in(roles.get("t"))) > 1:
             raise TypeError(f"t names one column, not {times!r:.80}")
-        # Without a window of time, `t` only orders the history.
+        if (cutoff := names_in(self.cutoff)) and (cutoff[1:] or not times):
+            raise TypeError("cutoff= (--cutoff) names one column, and needs t= (--time)")
+        # Without a window of time, `t` only serves the history.
         columns = Columns.named(
             blueprint, **roles | ({} if blueprint.schema.timed else {"t": None})
         )
         past = Columns({"y_true": columns.roles["y_true"], "series": series, "t": times})
         reading = Job(template, past, notation)
         with closing(_reader(self.history, "the history")(reading)) as pieces:
-            scales = read_scales(pieces, reading, self.season or 1)
-        return Job(template, columns.without(*SCALES).having(series=series), notation, scales)
+            scales = read_scales(pieces, reading, self.season or 1, bool(cutoff))
+        columns = columns.without(*SCALES).having(series=series, as_of=cutoff or times)
+        return Job(template, columns, notation, scales)
 
 
 def _reader(

@@ -36,6 +36,7 @@ def score(
     history: Any = None,
     series: Names = None,
     season: int | None = None,
+    cutoff: Hashable = None,
     labels: Any = None,
     on: Names = None,
     state: StrPath | None = None,
@@ -67,6 +68,8 @@ def score(
 
     `history` is a source of training rows. It gives each `series` its `naive_mae` and `naive_rmse`,
     from values `season` rows apart (1 by default), in the order of `t` or else as they come.
+    It must end before the forecasts, unless `cutoff` names the column of each forecast's origin:
+    each row is then scaled by the history up to that time.
     `labels` is a source of the targets, which are joined to the predictions `on` these columns.
 
     For a streaming Spark frame, this starts and returns a query that keeps the file `state`
@@ -104,7 +107,9 @@ def score(
         row_names=row_names,
         keep_totals=keep_totals,
     )
-    sources = Sources(source, history, series, season, labels, on, state, checkpoint, max_wait)
+    sources = Sources(
+        source, history, series, season, labels, on, state, checkpoint, max_wait, cutoff
+    )
     return sources.score(template, roles | inputs, notation, adds_comparison)
 
 
