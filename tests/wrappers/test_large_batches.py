@@ -98,3 +98,38 @@ def test_outputs(shape, order, weighted, suite):
         one = {name: values[output] for name, values in results.items()}
         kept = (w > 0) & ~np.isnan(p[:, output])
         assert_exact(one, y[kept, output], p[kept, output], w[kept])
+
+
+KEYS = {
+    "small": lambda codes: codes,
+    "negative": lambda codes: -codes,
+    "large": lambda codes: (codes + 1) * 10**12,
+    "large, then small": lambda codes: np.where(codes < 9, 10**12 + codes, codes),
+    "unsigned": lambda codes: codes.astype(np.uint64) + 2**63,
+    "floats": lambda codes: codes / 4 - 1,
+    "days": lambda codes: np.datetime64("2026-01-01", "us") + codes.astype("m8[D]"),
+    "durations": lambda codes: (codes * 3600).astype("m8[s]").astype("m8[ns]"),
+    "texts": lambda codes: np.char.add("a long name ", codes.astype(str)),
+}
+
+
+@pytest.mark.parametrize("rows", [100, 140_000])
+@pytest.mark.parametrize("columns", [1, 2])
+@pytest.mark.parametrize("further", ["t", "block", "t and block"])
+@pytest.mark.parametrize("form", KEYS)
+def test_keys_of_any_type_stay_apart_beside_times_and_blocks(form, further, columns, rows):
+    rng, place = np.random.default_rng(rows), np.arange(rows)
+    codes = place * 20 // rows + rng.integers(3, size=rows)
+    y = np.where(rng.random(rows) < 0.05, np.nan, codes)
+    metric, named = rs.MAE(on_invalid="skip"), {}
+    if "block" in further:
+        metric, named["block"] = rs.WithInterval(metric), place % 5
+    if further != "block":
+        metric, named["t"] = rs.Timeline(metric, HOUR), START + place % 3 * 3600.0
+    groups = rs.GroupBy(metric)
+    key = KEYS[form](codes)
+    groups.update(y, 0 * y, key=key if columns == 1 else (key, KEYS[form](codes % 2)), **named)
+    table = (groups if further == "block" else groups.pooled()).to_columns()
+    as_first_seen = list(dict.fromkeys(codes[y == y].tolist()))
+    assert table["mae"].tolist() == as_first_seen
+    assert table["count"].tolist() == np.bincount(codes[y == y])[as_first_seen].tolist()

@@ -242,7 +242,7 @@ def refine_by_key(
     numbers: p_int,
     is_final: bint,
 ) -> bint:
-    """`refine` by a column of keys, which takes two levels: one for its texts.
+    """`refine` by a column of keys, which takes two levels: the second for its own values.
 
     Unless it `is_final`, another level must follow.
     """
@@ -267,7 +267,7 @@ def refine_by_key(
     if is_final or last[0]:
         return refine(levels, last, given, selection, numbers)
     last[0] = levels
-    return _name_parents(levels, given, selection.n, numbers)
+    return _name_parents(levels + 1, given, selection.n, numbers)
 
 
 def release_levels(levels: pointer[Level], n: Py_ssize_t) -> void:
