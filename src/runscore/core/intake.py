@@ -143,7 +143,7 @@ class Intake:
             predictions = ["no prediction", "one prediction", f"{self.positional - 1} predictions"]
             raise TypeError(
                 f"{self.blueprint.spec} takes {predictions[min(2, self.positional - 1)]}: "
-                "pass weights by name, as w=, and other inputs likewise"
+                f"pass the others by name, as {self.schema.keywords}"
             )
         place: Py_ssize_t
         for place in range(VALUES):
@@ -190,7 +190,13 @@ class Intake:
         return parts
 
     def named(self, given: pointer[pointer[PyObject]]) -> dict:  # type: ignore[type-arg]
-        return {self.names[i]: cython.cast(object, given[i]) for i in range(self.count) if given[i]}
+        """The arguments, from the target on."""
+        named = {}
+        for i in range(self.count):
+            place = (i + VALUES) % self.count
+            if given[place]:
+                named[self.names[place]] = cython.cast(object, given[place])
+        return named
 
     def horizon(self) -> int64_t:
         """The latest valid time."""
@@ -306,7 +312,7 @@ class Intake:
                 )
             arrays.append(array)
         if labelled > 1:
-            _require_aligned(self.named(given))
+            require_aligned(self.named(given))
         if labelled and (self.per_output or self.has_vectors):
             _require_in_place(self.schema, self.named(given), state)
         shape = cython.declare(Py_ssize_t[2], [-1, -1])
@@ -474,13 +480,6 @@ def _is_listed(items: Any, of_numbers: bint) -> bint:
 
 def _name_keys(names: tuple[str, ...] | None, is_split: bool, parts: list[Any]) -> list[Any]:
     return keys.fit_keys(keys.join_parts(parts) if is_split else parts[0], names)
-
-
-def _require_aligned(arguments: dict[str, Any]) -> None:
-    key = arguments.pop("key", None)
-    parts = enumerate(key) if type(key) is tuple else [("", key)]
-    first = {name: arguments.pop(name) for name in list(arguments) if name.startswith("y_")}
-    require_aligned(**first, **arguments, **{f"key{i}": part for i, part in parts})
 
 
 def _require_in_place(schema: Any, arguments: dict[str, Any], state: State) -> None:

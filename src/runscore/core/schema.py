@@ -80,6 +80,12 @@ class Schema:
         leading = [value for value in self.values if value.input in ("y_true", "y_pred")]
         return tuple(dict.fromkeys(self.arguments[value.name] for value in leading))
 
+    @property
+    def keywords(self) -> str:
+        """The inputs that need their names, as advice."""
+        names = [name for name in self.arguments.values() if name not in self.positional]
+        return ", ".join(f"{name}=" for name in dict.fromkeys([*names, "w"]))
+
     def titled(self, column: str) -> str:
         """A column of results, such as `mae.low.0`, with its output's name for the number."""
         start, _, output = column.rpartition(".")

@@ -162,6 +162,8 @@ def bind(kind: Declared, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[
 def checked(name: str, value: Any, hint: Any) -> Any:
     """The value in a plain, hashable type, if it fits the annotation."""
     origin, options = typing.get_origin(hint), typing.get_args(hint)
+    if isinstance(origin or hint, Declared) and not isinstance(value, type | (origin or hint)):
+        raise TypeError(f"{name} must be one of runscore's, such as MAE(), not {type(value)}")
     value = _plain(name, value)
     for option in options if origin in (Union, UnionType) else (hint,):
         if typing.get_origin(option) is Literal:

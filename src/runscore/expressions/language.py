@@ -106,6 +106,9 @@ class Expression:
     def __bool__(self) -> NoReturn:
         raise TypeError("an expression has no truth value: use where(), & and |")
 
+    def __iter__(self) -> NoReturn:
+        raise TypeError("an expression is no list: for a sum over the rows, use mean(x) * count")
+
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError("an expression is no array: put NumPy code in term(lambda y, p: ...)")
 
@@ -250,7 +253,7 @@ def ensemble_crps(fair: bool = False) -> Expression:
 
 def total(parts: Sequence[Expression]) -> Expression:
     """The sum of one or more, by halves, so that it nests shallowly however many they are."""
-    half = len(parts) // 2
+    half = len(list(parts)) // 2
     return total(parts[:half]) + total(parts[half:]) if half else parts[0]
 
 

@@ -25,8 +25,10 @@ class _Labels:
     unit: object = None
 
 
-def require_aligned(**inputs: Any) -> None:
+def require_aligned(inputs: dict[str, Any]) -> None:
     """Refuse inputs whose labels disagree. The target and its forecasts also share a unit."""
+    if type(key := inputs.get("key")) is tuple:
+        inputs = inputs | {"key": None} | {f"key{i}": part for i, part in enumerate(key)}
     seen: dict[str, _Labels] = {}
     for name, value in inputs.items():
         if (labels := _labels_of(value)) is None:
@@ -125,9 +127,9 @@ def _axes_differ(a: _Labels, b: _Labels) -> str | None:
     if a.dims and b.dims and a.dims[: len(b.dims)] != b.dims[: len(a.dims)]:
         return f"different dimensions, {a.dims} and {b.dims}: {advice}"
     for own, theirs in zip(a.indexes, b.indexes, strict=False):
-        if own is None or theirs is None or own is theirs:
+        if own is None or theirs is None or own.equals(theirs):
             continue
-        if len(own) == len(theirs) and not own.equals(theirs):  # a length has its own error
+        if len(own) == len(theirs):  # a length has its own error
             return f"different {'coordinates' if a.dims or b.dims else 'pandas indexes'}: {advice}"
     return None
 

@@ -71,7 +71,7 @@ def _from_labelled_array(array: Any) -> NDArray[Any]:
 
 def _from_pandas(column: Any) -> NDArray[Any]:
     is_plain = isinstance(getattr(column, "dtype", None), np.dtype)
-    return np.asarray(column.values if is_plain else column)  # `values` is several times sooner
+    return column.to_numpy() if is_plain else np.asarray(column)  # several times sooner
 
 
 def _from_chunks(column: Any) -> NDArray[Any]:

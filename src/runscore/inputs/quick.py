@@ -30,7 +30,7 @@ def quick_number(value: Any, out: p_double) -> bint:
         out[0] = PyFloat_AS_DOUBLE(value)
     elif type(value) is int:
         out[0] = PyLong_AsLongLongAndOverflow(value, cython.address(overflow))
-    elif type(value) in _SMALL_NUMBERS:
+    elif not cnp.PyArray_CheckExact(value) and type(value) in _SMALL_NUMBERS:
         out[0] = PyFloat_AsDouble(value)
     else:
         return False

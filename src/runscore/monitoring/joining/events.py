@@ -78,7 +78,7 @@ def split(
     """A list, with an item for each row, of ids, nanoseconds, keys, weights, models and values."""
     if not is_column(id):
         return [[each] for each in (id, as_nanoseconds(t, zone), key, w, model, *values.values())]
-    require_aligned(id=id, t=t, key=key, w=w, model=model, **values)
+    require_aligned({"id": id, "t": t, "key": key, "w": w, "model": model} | values)
     n = count_rows(id)
     columns = [_keys(id, n, "id"), _times(t, n, zone), _keys(key, n, "key"), _items(w, n, "w")]
     columns.append(_items(model, n, "model"))
