@@ -176,3 +176,19 @@ def test_decay_survives_a_gap_of_any_length(take, gap, order):
 def test_decay_does_not_overflow(take, weight, error):
     decayed = take(rs.Decayed(rs.RMSE(), 1), [error] * 3000, w=[weight] * 3000)
     assert decayed.result() == pytest.approx(error, rel=1e-14, abs=0)
+
+
+@pytest.mark.parametrize("size", [1, 7, 300, None])
+@pytest.mark.parametrize("weights", [[1], [1, 2, 5], [1] * 400 + [0.1, 1e40, 2.0**60]])
+def test_quantiles_that_are_read_often_are_those_of_the_rows(size, weights):
+    rng = np.random.default_rng(size)
+    quantiles = {f"p{q}": rs.ErrorQuantile(q / 100) for q in (0, 50, 90, 100)}
+    metric = rs.PerOutput(rs.Suite(rs.MaxError(), **quantiles, on_invalid="skip"))
+    y, w = rng.lognormal(size=(2000, 2)).round(2), rng.choice(weights, 2000)
+    y[(rng.random(2000) < 0.3) | (np.arange(2000) // 350 == 2), 1] = np.nan
+    live, stop = metric.fresh() if size is None else rs.Rolling(metric, size), 0
+    while stop < len(y):
+        start, stop = stop, min(len(y), stop + rng.choice([1] * 30 + [2, 5, 12, 200]))
+        live.update(y[start:stop], 0 * y[start:stop], w=w[start:stop])
+        held = slice(max(0, stop - (size or stop)), stop)
+        np.testing.assert_equal(live.result(), metric(y[held], 0 * y[held], w=w[held]))

@@ -39,24 +39,45 @@ def accepts(layout: pointer[Layout], row: p_double, registers: p_double) -> bint
     return True
 
 
-def add(layout: pointer[Layout], cell: p_double, row: p_double, registers: p_double) -> bint:
-    """Add a row, or change nothing. A lane in which it does not count is left out."""
-    weight, code = row[layout.row_width - 1], cython.cast(cython.int, 0)
+def _reserve(layout: pointer[Layout], cell: p_double) -> bint:
     for i in range(layout.lanes * layout.sketches.count):
         if not sketch.reserve(sketch_in(layout, cell, i), 1, True, 0):
             return False
+    return True
+
+
+def _bin(layout: pointer[Layout], lane: p_double, terms: p_double, weight: double) -> void:
+    code: cython.int = 0
+    for i in range(layout.sketches.count):
+        kept = layout.sketches.each + i
+        sketch.encode(terms + kept.term, kept.setting, 1, cython.address(code))
+        sketch.append(sketch.at(lane + kept.at), cython.address(code), cython.address(weight), 1, 0)
+
+
+def add(layout: pointer[Layout], cell: p_double, row: p_double, registers: p_double) -> bint:
+    """Add a row, or change nothing. A lane in which it does not count is left out."""
+    if not _reserve(layout, cell):
+        return False
+    weight, steps = row[layout.row_width - 1], layout.terms.length
     cell[0] += 1.0
     for i in range(layout.lanes):
         lane = cell + 1 + i * layout.lane_width
-        if loops.evaluate_row(
-            layout, layout.terms.length, row + i * layout.columns, weight, registers
-        ):
+        if loops.evaluate_row(layout, steps, row + i * layout.columns, weight, registers):
             lanes.add(layout, lane, registers, weight)
-            for j in range(layout.sketches.count):
-                kept = layout.sketches.each + j
-                sketch.encode(registers + kept.term, kept.setting, 1, cython.address(code))
-                home = sketch.at(lane + kept.at)
-                sketch.append(home, cython.address(code), cython.address(weight), 1, 0)
+            _bin(layout, lane, registers, weight)
+    return True
+
+
+def bin_row(
+    layout: pointer[Layout], cell: p_double, row: p_double, registers: p_double, sign: double
+) -> bint:
+    """`add` to the sketches alone. A `sign` of −1 takes back a row, if weights are whole."""
+    if not _reserve(layout, cell):
+        return False
+    weight, steps = row[layout.row_width - 1], layout.terms.length
+    for i in range(layout.lanes):
+        if loops.evaluate_row(layout, steps, row + i * layout.columns, weight, registers):
+            _bin(layout, cell + 1 + i * layout.lane_width, registers, sign * weight)
     return True
 
 

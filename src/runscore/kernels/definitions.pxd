@@ -14,6 +14,7 @@ cdef enum:
     STRIPES = 32        # the running sums of one loop, which vector instructions add side by side
     TILE = 128          # the rows that go through all the steps of a program together
     MOST_CENTRES = 64
+    FEW_ROWS = 8        # that a sketch puts in its bins one by one
     BATCH_PATIENCE = 32768  # bytes of rows that a sketch may leave unsorted while a batch is summed up
     # A cell is its number of rows, then a lane for each model and output. A lane starts with:
     COUNT = 0
@@ -85,7 +86,8 @@ cdef struct Segment:    # a part of a sketch, which is a list of them from the n
     double* weights     # a pair for each code; NULL if each weighs 1
     Py_ssize_t size, capacity
     Py_ssize_t settled, backlog     # the bytes of the oldest if it is sorted, and of the others
-    bint is_sorted, is_whole
+    bint is_sorted
+    double whole_total  # of sorted bins whose weights are whole numbers; else 0
 
 cdef struct Scan:       # how far the search for the last quantile, `q`, got
     Segment* bins
@@ -108,6 +110,8 @@ cdef struct Rows:       # a batch
     void* grid          # NULL if all have one bucket
     int64_t oldest      # buckets before this one are not told apart
     int* blocks
+    int* numbers        # or else each row's cell is known already, and this is it
+    Py_ssize_t cell_count
     int64_t before      # the batch is cut into parts as if so many rows came before it
     # Unless `half_life` is 0, a weight is multiplied by 2^((time − fade_end) / half_life):
     int64_t half_life, fade_end

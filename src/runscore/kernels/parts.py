@@ -25,7 +25,7 @@ from cython.cimports.runscore.support.structs import AHEAD, CHUNK
 
 def is_sorted_out(rows: pointer[Rows]) -> bint:
     """Whether the rows may belong in different cells."""
-    return rows.key_count or rows.grid != cython.NULL or rows.blocks != cython.NULL
+    return rows.key_count or rows.cell_count or rows.grid or rows.blocks
 
 
 def _note_invalid(
@@ -152,10 +152,13 @@ def _take_apart(
         return True
     memset(numbers, 0, 4 * (n + AHEAD))
     last = cython.address(part.last)
-    if not batch.number(rows, part.levels, last, cython.address(chunk), numbers, False):
+    if rows.cell_count:
+        for i in range(chunk.n):
+            numbers[i] = rows.numbers[listed[i] if chunk.rows else start + i]
+    elif not batch.number(rows, part.levels, last, cython.address(chunk), numbers, False):
         return False
     is_mixed: bint = loops.count_changes(numbers, chunk.n) * SHORTEST_RUN > chunk.n
-    if not _make_room(part, rows, part.last.index.size, is_mixed):
+    if not _make_room(part, rows, rows.cell_count or part.last.index.size, is_mixed):
         return False
     first_cell = cython.cast(p_double, part.cells.data)
     if layout.outputs > 1 or rows.half_life:  # or else the lane's count will do

@@ -64,7 +64,8 @@ class Pass:
     @cython.cfunc
     def run(self) -> void:
         batch, rows = self.batch, self.cut.rows
-        work = rows.count * rows.layout.lanes * (1 if rows.layout.fused and not self.levels else 2)
+        is_light: bint = rows.layout.fused and not (self.levels or rows.cell_count)
+        work = rows.count * rows.layout.lanes * (1 if is_light else 2)
         try:
             run_parts(_take_part, cython.address(self.cut), self.count, work, True)
         except MemoryError:
@@ -174,11 +175,11 @@ def _usual_length(batch: Batch) -> Py_ssize_t:
 def _sorted_length(batch: Batch) -> Py_ssize_t:
     """Each part needs cells of its own, which pays only with many rows a cell."""
     rows, numbers = batch.rows.count, cython.declare(cython.int[CHUNK])
-    if rows * batch.rows.layout.outputs < LONGEST_PART:
+    distinct = batch.rows.cell_count
+    if rows * batch.rows.layout.outputs < max(LONGEST_PART, 32 * distinct):
         return rows
     sample, count = _plan_pass(batch, rows, True), cython.cast(Py_ssize_t, 2)
-    distinct: Py_ssize_t = 1
-    for i in range(min(rows, SAMPLE) // CHUNK):
+    for i in range(0 if distinct else min(rows, SAMPLE) // CHUNK):
         distinct = sample.number(
             Selection(i * CHUNK, CHUNK, cython.NULL), numbers, False
         ).index.size
@@ -198,7 +199,7 @@ def screen(batch: Batch) -> void:
 
 
 def survey(batch: Batch) -> Parcels:
-    """For a screened batch: an empty parcel for each cell that `summarise` would fill.
+    """For a screened batch: an empty parcel for each key and bucket.
 
     `batch.numbers` gets each row's parcel, or -1.
     """
@@ -227,6 +228,26 @@ def survey(batch: Batch) -> Parcels:
         start += n
     whole.address(parcels)
     return parcels
+
+
+def fill(batch: Batch, parcels: Parcels, numbers: p_int) -> void:
+    """Sum each row that counts up in the cell of the parcel that has its number."""
+    rows, layout = cython.address(batch.rows), batch.rows.layout
+    rows.numbers, rows.cell_count = numbers, parcels.count
+    whole = _plan_pass(batch, _sorted_length(batch), False)
+    whole.run()
+    rows.cell_count = 0
+    for i in range(whole.count):
+        part = whole.cut.parts + i
+        for j in range(part.size):
+            cell = cython.cast(p_double, part.cells.data) + j * layout.width
+            parcel = parcels.each + j
+            if parcel.cell:
+                cells.move(layout, parcel.cell, cell)
+            else:
+                parcel.cell = cell
+            parcel.rows = cython.cast(Py_ssize_t, parcel.cell[0])
+        parcels.adopt(cython.address(part.cells), part.size)
 
 
 def summarise(batch: Batch, run_length: Py_ssize_t) -> Parcels:

@@ -15,8 +15,11 @@ cdef bint add_bins(Segment** home, int* codes, double* weights, Py_ssize_t n) no
 cdef bint copy(Segment** home, Segment** source) noexcept nogil
 cdef Py_ssize_t _rank(int* codes, Py_ssize_t n, int lowest, int highest, int* bins) noexcept nogil
 cdef inline void _add_weight(double* total, double* pair, bint is_whole) noexcept nogil
-cdef bint _are_whole(Segment* segment) noexcept nogil
+cdef double _whole_total(Segment* segment) noexcept nogil
 cdef void _total_up(Segment* newest, int* end, double* totals, bint is_whole) noexcept nogil
+cdef void _put(Segment* bins, int code, double high, double low) noexcept nogil
+cdef bint _settle_few(Segment** home) noexcept nogil
+cdef inline void _leap(Scan* scan, double rank, Py_ssize_t length) noexcept nogil
 cdef bint settle(Segment** home) noexcept nogil
 cdef double quantile(Scan* scan, Segment* bins, int dropped_bits, double q) noexcept nogil
 cdef void scale(Segment* segment, double factor, int exponent) noexcept nogil

@@ -14,9 +14,9 @@ from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
 from cython.cimports.libc.math import NAN
 from cython.cimports.libc.stdint import INT32_MAX, INT64_MAX, int64_t, uint64_t
 from cython.cimports.libc.stdlib import calloc, free, malloc
-from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.runscore.kernels import lanes
-from cython.cimports.runscore.kernels.definitions import BATCH_PATIENCE, Scan, Segment
+from cython.cimports.libc.string import memcpy, memmove, memset
+from cython.cimports.runscore.kernels import lanes, loops
+from cython.cimports.runscore.kernels.definitions import BATCH_PATIENCE, FEW_ROWS, Scan, Segment
 from cython.cimports.runscore.support.structs import CHUNK
 
 
@@ -80,9 +80,11 @@ def reserve(
 ) -> bint:
     """Make room for `n` more rows."""
     head = home[0]
-    if head and head.size + n <= head.capacity and weighted == (head.weights != cython.NULL):
+    is_open: bint = head and not head.is_sorted and weighted == (head.weights != cython.NULL)
+    if is_open and head.size + n <= head.capacity:
         return True
     usual = min(CHUNK, (head.backlog + head.settled) // (40 if weighted else 4)) if head else 0
+    usual = FEW_ROWS if head and head.is_sorted and head.capacity > head.size else usual
     segment = new_segment(max(n, usual), weighted)
     if not segment:
         return False
@@ -135,7 +137,7 @@ def add_bins(
     memcpy(bins.codes, codes, 4 * n)
     memcpy(bins.weights, weights, 16 * n)
     bins.size, bins.is_sorted, bins.settled, bins.backlog = n, True, bins.backlog, 0
-    bins.is_whole = _are_whole(bins)
+    bins.whole_total = _whole_total(bins)
     move(home, cython.address(bins), 0)
     return True
 
@@ -187,18 +189,18 @@ def _add_weight(total: p_double, pair: p_double, is_whole: bint) -> void:
         lanes.accumulate(total, pair[0], pair[1])
 
 
-def _are_whole(segment: pointer[Segment]) -> bint:
-    """Whether the weights are whole numbers that a double adds up exactly."""
+def _whole_total(segment: pointer[Segment]) -> double:
+    """The sum of the weights, if they are whole numbers that a double adds up exactly; else 0."""
     total, two_52 = cython.cast(double, 0.0), cython.cast(double, 2.0**52)
     while segment:
-        total += 0 if segment.weights else segment.size
-        for i in range(segment.size if segment.weights else 0):
+        total += segment.whole_total if segment.weights else segment.size
+        for i in range(segment.size if segment.weights and not segment.whole_total else 0):
             high = segment.weights[2 * i]
             if (high + two_52) - two_52 != high or segment.weights[2 * i + 1]:
-                return False
+                return 0.0
             total += high
         segment = segment.older
-    return total < two_52
+    return total if total < two_52 else 0.0
 
 
 def _total_up(newest: pointer[Segment], end: p_int, totals: p_double, is_whole: bint) -> void:
@@ -211,12 +213,52 @@ def _total_up(newest: pointer[Segment], end: p_int, totals: p_double, is_whole: 
         _add_weight(totals + 2 * places[i], pair, is_whole)
 
 
+def _put(bins: pointer[Segment], code: cython.int, high: double, low: double) -> void:
+    """Add a weight to sorted bins that have room. A bin that this empties is dropped."""
+    codes: p_int = bins.codes
+    left = bins.size
+    while left > 1:
+        half = left >> 1
+        codes, left = codes + (half if codes[half] <= code else 0), left - half
+    codes += 1 if left and codes[0] < code else 0
+    after: Py_ssize_t = bins.codes + bins.size - codes
+    pair = bins.weights + 2 * (bins.size - after)
+    if not after or codes[0] != code:
+        memmove(codes + 1, codes, 4 * after)
+        memmove(pair + 2, pair, 16 * after)
+        codes[0], pair[0], pair[1], bins.size = code, 0.0, 0.0, bins.size + 1
+        after += 1
+    lanes.accumulate(pair, high, low)
+    if not pair[0] > 0.0:
+        memmove(codes, codes + 1, 4 * (after - 1))
+        memmove(pair, pair + 2, 16 * (after - 1))
+        bins.size -= 1
+
+
+def _settle_few(home: pointer[pointer[Segment]]) -> bint:
+    """Put the newest segment's rows straight in the bins, if they are few and fit."""
+    rows, bins = home[0], home[0].older
+    if bins.older or not bins.is_sorted or rows.size > min(FEW_ROWS, bins.capacity - bins.size):
+        return False
+    bins.whole_total, pairs = _whole_total(rows), rows.weights
+    for i in range(rows.size):
+        _put(
+            bins, rows.codes[i], pairs[2 * i] if pairs else 1.0, pairs[2 * i + 1] if pairs else 0.0
+        )
+    home[0] = bins
+    free(rows)
+    return True
+
+
 def settle(home: pointer[pointer[Segment]]) -> bint:
     """Leave one segment, with each code once and in rising order."""
     segment = home[0]
     n: Py_ssize_t = 0
     if not segment or (segment.is_sorted and not segment.older):
         return True
+    if segment.older and _settle_few(home):
+        return True
+    is_read_often: bint = segment.older and segment.older.is_sorted and segment.size <= FEW_ROWS
     while segment:
         n, segment = n + segment.size, segment.older
     places = cython.cast(p_int, malloc(8 * n + 8))
@@ -242,8 +284,8 @@ def settle(home: pointer[pointer[Segment]]) -> bint:
     size: Py_ssize_t = 0
     totals = cython.cast(p_double, calloc(count + 1, 16) if count >= 0 else cython.NULL)
     if totals:
-        is_whole = _are_whole(home[0])
-        _total_up(home[0], places + n, totals, is_whole)
+        whole_total = _whole_total(home[0])
+        _total_up(home[0], places + n, totals, whole_total > 0.0)
         for i in range(count):  # decay can empty a bin
             places[size], totals[2 * size], totals[2 * size + 1] = (
                 i,
@@ -251,19 +293,29 @@ def settle(home: pointer[pointer[Segment]]) -> bint:
                 totals[2 * i + 1],
             )
             size += totals[2 * size] > 0.0
-        segment = new_segment(size, True)
+        segment = new_segment(size + (size // 16 + FEW_ROWS) * is_read_often, True)
     if segment:
         for i in range(size):
             dense = places[i] + lowest - 1 if places[i] else 0
             segment.codes[i] = dense if is_dense else codes[places[i]]
         memcpy(segment.weights, totals, 16 * size)
-        segment.size, segment.is_sorted, segment.is_whole = size, True, is_whole
+        segment.size, segment.is_sorted, segment.whole_total = size, True, whole_total
         segment.settled, segment.backlog = segment.backlog, 0
         discard(home)
         home[0] = segment
     free(places)
     free(totals)
     return segment != cython.NULL
+
+
+def _leap(scan: pointer[Scan], rank: double, length: Py_ssize_t) -> void:
+    """Pass over runs of bins that lie below a rank. Whole weights add up alike in any order."""
+    while scan.position + length < scan.bins.size:
+        pairs = scan.bins.weights + 2 * scan.position
+        below = scan.below[0] + loops.product_sum(pairs, cython.NULL, cython.NULL, 2 * length)
+        if not below < rank:
+            break
+        scan.position, scan.below[0] = scan.position + length, below
 
 
 def quantile(
@@ -274,14 +326,17 @@ def quantile(
         return NAN
     if scan.bins != bins or q < scan.q:
         memset(scan, 0, cython.sizeof(Scan))
-        total = cython.declare(double[2], [0.0, 0.0])
-        for i in range(bins.size):
-            _add_weight(total, bins.weights + 2 * i, bins.is_whole)
+        total = cython.declare(double[2], [bins.whole_total, 0.0])
+        for i in range(0 if bins.whole_total else bins.size):
+            _add_weight(total, bins.weights + 2 * i, False)
         lowest = _value_of(bins.codes[0], dropped_bits)
         highest = _value_of(bins.codes[bins.size - 1], dropped_bits)
         scan.total = total[0] if lowest == lowest and highest == highest else NAN  # NaNs sort last
     scan.bins, scan.q = bins, q
     rank, found = q * scan.total, cython.cast(Py_ssize_t, -1)
+    if bins.whole_total:
+        _leap(scan, rank, 256)
+        _leap(scan, rank, 16)
     reached = cython.declare(double[2], [scan.below[0], scan.below[1]])
     for i in range(scan.position, bins.size if rank == rank else 0):
         if bins.weights[2 * i] > 0.0:
@@ -289,7 +344,7 @@ def quantile(
                 before = _value_of(bins.codes[found], dropped_bits)
                 return before / 2 + _value_of(bins.codes[i], dropped_bits) / 2
             found, scan.position, scan.below[0], scan.below[1] = i, i, reached[0], reached[1]
-            _add_weight(reached, bins.weights + 2 * i, bins.is_whole)
+            _add_weight(reached, bins.weights + 2 * i, bins.whole_total > 0.0)
             if reached[0] > rank:
                 break
     return _value_of(bins.codes[found], dropped_bits) if found >= 0 else NAN
@@ -300,7 +355,7 @@ def scale(segment: pointer[Segment], factor: double, exponent: cython.int) -> vo
     while segment:
         for i in range(segment.size):
             lanes.scale_pair(segment.weights + 2 * i, factor, exponent)
-        segment.is_whole, segment = False, segment.older
+        segment.whole_total, segment = 0.0, segment.older
 
 
 def discard(home: pointer[pointer[Segment]]) -> void:

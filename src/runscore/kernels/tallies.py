@@ -37,10 +37,14 @@ from cython.cimports.runscore.kernels.definitions import (
 from cython.cimports.runscore.support.structs import AHEAD, CHUNK, prefetch
 
 
+def _extremes_at(layout: pointer[Layout], weighted: bint) -> Py_ssize_t:
+    words = TALLY_WEIGHT + weighted + layout.sums.count + 2 * layout.centres.count
+    return words + layout.comoments.count
+
+
 def width(layout: pointer[Layout], weighted: bint) -> Py_ssize_t:
     """The doubles of one tally."""
-    words = TALLY_WEIGHT + weighted + layout.sums.count + 2 * layout.centres.count
-    words += layout.comoments.count + layout.extremes.count
+    words = _extremes_at(layout, weighted) + layout.extremes.count
     return (words + 2 * MOST_STAGED * layout.deviances.count + 3) & ~3
 
 
@@ -87,6 +91,9 @@ def _turn(space: pointer[Workspace], tally: p_double, lane: p_double, row: Py_ss
     if tally[TALLY_ROWS]:  # a new tally does not wait for its lane to come from memory
         flush(space, tally, lane, weighted)
         known = lane[WEIGHT]
+    else:
+        for i in range(layout.extremes.count):
+            tally[_extremes_at(layout, weighted) + i] = -INFINITY
     limit = 8.0 * max(known, w) if layout.centres.count else INFINITY
     most: double = MOST_STAGED if layout.deviances.count else MOST_TALLIED
     tally[TALLY_LIMIT] = limit if weighted else min(limit, most)
@@ -114,6 +121,12 @@ def _scatter(
                 prefetch(p + row + CHUNK)
             if work.is_large:
                 prefetch(tallies + numbers[row + AHEAD] * apart)
+                soon = tallies + numbers[row + AHEAD // 2] * apart
+                if not weighted and soon[TALLY_ROWS] == soon[TALLY_LIMIT]:  # it will be flushed
+                    lane = work.lanes + numbers[row + AHEAD // 2] * layout.width
+                    prefetch(lane)
+                    prefetch(lane + 7)
+                    prefetch(lane + layout.lane_width - 1)
             w = weights[row] if weighted else 1.0
             weight = tally[TALLY_WEIGHT if weighted else TALLY_ROWS] + w
             if weight > tally[TALLY_LIMIT] or (weighted and tally[TALLY_ROWS] == most):
@@ -144,8 +157,7 @@ def _scatter_any(work: Scatter) -> void:
     """Constant arguments let the compiler unroll the commonest cases."""
     layout = work.space.layout
     sums, centres = layout.sums.count, layout.centres.count
-    has_more: bint = layout.comoments.count > 1 or centres > 1
-    has_more |= layout.extremes.count or layout.deviances.count
+    has_more: bint = layout.comoments.count > 1 or centres > 1 or layout.deviances.count
     kind: cython.int = ANY_STATISTICS if has_more else ONE_VARIANCE
     if layout.is_default and work.space.weights:
         _scatter(work, 3, 1, True, DEFAULT_SUITE)
@@ -155,8 +167,10 @@ def _scatter_any(work: Scatter) -> void:
         _scatter(work, sums, centres, True, kind)
     elif not has_more and sums == 1 and centres == 0:
         _scatter(work, 1, 0, False, ONE_VARIANCE)
+    elif not has_more:
+        _scatter(work, sums, centres, False, ONE_VARIANCE)
     else:
-        _scatter(work, sums, centres, False, kind)
+        _scatter(work, sums, centres, False, ANY_STATISTICS)
 
 
 def _add_more(
@@ -170,12 +184,9 @@ def _add_more(
     layout, rows = space.layout, cython.cast(Py_ssize_t, tally[TALLY_ROWS])
     for i in range(layout.comoments.count):
         more[i] += w * gaps[layout.comoments.each[i].first] * gaps[layout.comoments.each[i].second]
-    more += layout.comoments.count
-    for i in range(layout.extremes.count):
-        value = space.registers[layout.extremes.each[i].term][row]
-        more[i] = value if (rows == 0) | (value > more[i]) | (value != value) else more[i]
+    more += layout.comoments.count + layout.extremes.count
     for i in range(layout.deviances.count):
-        staged = more + layout.extremes.count + 2 * MOST_STAGED * i + rows
+        staged = more + 2 * MOST_STAGED * i + rows
         staged[0], staged[MOST_STAGED] = space.registers[layout.deviances.each[i].term][row], w
 
 
@@ -194,6 +205,7 @@ def scatter(
     layout = space.layout
     weighted: bint = space.weights != cython.NULL
     sums, centres = layout.sums.count, layout.centres.count
+    apart = width(layout, weighted) * layout.lanes
     for model in range(layout.models):
         chunks.evaluate(space, model, 0 if layout.is_default else layout.terms.length, n)
         for i in range(sums + centres):
@@ -203,6 +215,18 @@ def scatter(
             _scatter_any(Scatter(space, tallies, lanes, numbers, n, True))
         else:
             _scatter_any(Scatter(space, tallies, lanes, numbers, n, False))
+        for i in range(layout.extremes.count):  # a flush leaves them in the tally, so they can wait
+            first, values = (
+                tallies + _extremes_at(layout, weighted) + i,
+                space.registers[layout.extremes.each[i].term],
+            )
+            for row in range(n):
+                held = first + numbers[row] * apart
+                held[0] = (
+                    values[row]
+                    if (values[row] > held[0]) | (values[row] != values[row])
+                    else held[0]
+                )
         for i in range(layout.sketches.count):
             kept, codes = layout.sketches.each + i, cython.cast(p_int, space.spare)
             sketch.encode(space.registers[kept.term], kept.setting, n, codes)

@@ -35,6 +35,7 @@ cdef class Buckets(Store):
     cdef inline int note(self, Py_ssize_t slot, int64_t label) except -1
     cdef Parcels digest(self, Batch batch, Store root, Groups groups)
     cdef void begin(self) noexcept
+    cdef void foresee(self, Py_ssize_t slot, Parcel* parcel) noexcept
     cdef int prepare(self, Py_ssize_t slot, Parcel* parcel) except -1
     cdef void abandon(self) noexcept
     cdef int unload(self, Py_ssize_t slot, Parcel like, Parcels parcels) except -1

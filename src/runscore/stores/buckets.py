@@ -83,6 +83,9 @@ class Buckets(Store):  # type: ignore[misc]
         self.known = self.places.size
         self.inner.begin()
 
+    def foresee(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> void:
+        index.foresee(cython.address(self.places), slot, self.code(parcel.time))
+
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         if parcel.time >= self.oldest:
             parcel.bucket = self.intern(slot, parcel.time)

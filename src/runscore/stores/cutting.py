@@ -5,13 +5,13 @@ A parcel may be finer than the block that it joins, but there are never many mor
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, bint, p_int, p_void, pointer
+from cython import Py_ssize_t, bint, p_int, pointer
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.runscore.kernels import chunks, parts, passes
 from cython.cimports.runscore.kernels.batch import Batch
 from cython.cimports.runscore.kernels.definitions import BLOCKS, Parcel
-from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel
+from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel, new_parcels
 from cython.cimports.runscore.stores import spans
 from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.spans import Drafts, Piece, Series
@@ -95,6 +95,7 @@ def _cut_slots(
         position=like.position,
         numbered=numbered,
         hashes=hashes,
+        is_large=slots.count > 1024,
     )
     owners, places = cython.cast(p_int, batch.numbers.data), cython.cast(p_int, batch.derive(4))
     moments = cython.declare(int64_t[CHUNK])
@@ -104,20 +105,10 @@ def _cut_slots(
         if rows.times.data and not like.ways:
             chunks.fetch_times(rows, start, n, moments)
         spans.draft(cython.address(drafts), start, n, owners, moments, places)
-    pieces, first = _number_pieces(cython.address(drafts), slots.count), like.position
+    parcels = _list_pieces(cython.address(drafts), slots, like)
     for i in range(rows.count):
         places[i] = ~drafts.joined[places[i]]
-    # A piece's number tells its key and bucket as well.
-    keys, grid = rows.key_count, cython.cast(p_void, rows.grid)
-    rows.blocks, rows.key_count, rows.grid = places, 0, cython.NULL
-    parcels = passes.summarise(batch, 0)
-    rows.blocks, rows.key_count, rows.grid, parcels.labels = cython.NULL, keys, grid, slots.labels
-    for i in range(parcels.count):
-        parcel, piece = parcels.each + i, pieces + parcels.each[i].block
-        parcel.group, parcel.time = slots.each[piece.cell].group, slots.each[piece.cell].time
-        # With the batch's own position, a parcel can open a piece in a span that is full.
-        parcel.moment, parcel.position = piece.moment, max(first, piece.position)
-        parcel.shift, parcel.way, parcel.ways = drafts.series[piece.cell].shift, like.way, like.ways
+    passes.fill(batch, parcels, places)
     return parcels
 
 
@@ -142,14 +133,22 @@ def _blank_series(slots: Parcels, root: Store, groups: Groups, like: Parcel) -> 
 
 
 @cython.cfunc
-def _number_pieces(drafts: pointer[Drafts], slots: Py_ssize_t) -> pointer[Piece]:
-    """All the pieces, each with its slot as its `cell`. `joined` gets ~place for each number."""
-    pieces = drafts.series.pieces
-    for slot in range(slots):
-        for i in range(drafts.series[slot].length):
-            own = drafts.series[slot].pieces + i
-            drafts.joined[own.cell], own.cell = ~(own - pieces), slot
+def _list_pieces(drafts: pointer[Drafts], slots: Parcels, like: Parcel) -> Parcels:
+    """An empty parcel for each piece. `joined` gets ~place for the number of each."""
+    parcels, first = new_parcels(slots.kernel), like.position
+    parcels.labels = slots.labels
+    parcels.reserve(drafts.count)
+    for slot in range(slots.count):
+        series = drafts.series + slot
+        like.group, like.time = slots.each[slot].group, slots.each[slot].time
+        for i in range(series.length):
+            piece = series.pieces + i
+            drafts.joined[piece.cell] = ~parcels.count
+            parcel = parcels.append(cython.address(like))
+            # With the batch's own position, a parcel can open a piece in a span that is full.
+            parcel.moment, parcel.position = piece.moment, max(first, piece.position)
+            parcel.shift = series.shift
     for i in range(drafts.count):
         while drafts.joined[i] >= 0:
             drafts.joined[i] = drafts.joined[drafts.joined[i]]
-    return pieces
+    return parcels

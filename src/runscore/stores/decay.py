@@ -80,10 +80,12 @@ class Fading(Store):  # type: ignore[misc]
             end = found.each[numbers[i]].room if numbers[i] >= 0 else times[i]
             times[i] = cython.cast(uint64_t, times[i]) - end
         rows.half_life = self.half_life
-        parcels, rows.half_life = passes.summarise(batch, 0), 0
-        for i in range(parcels.count):
-            parcels.each[i].time = floor_divide(found.each[i].time, self.half_life)
-        return parcels
+        if found.count:
+            passes.fill(batch, found, numbers)
+        rows.half_life = 0
+        for i in range(found.count):
+            found.each[i].time = floor_divide(found.each[i].time, self.half_life)
+        return found
 
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         if slot >= min(self.epochs.capacity, self.table.cells.capacity):

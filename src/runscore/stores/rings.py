@@ -3,6 +3,9 @@
 The state is the rows themselves, in a ring. A read merges two cells: the rows written since the
 ring last wrapped, and the rest. For the rest, a cell is made for every suffix once a turn (the
 two-stack method). That costs two additions a row whatever the size, and subtracts nothing.
+
+A sketch for every suffix would take too much memory. A ring has one, from which rows are taken back
+while that is exact: as long as weights are whole numbers. Otherwise each read makes it anew.
 """
 
 from __future__ import annotations
@@ -11,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import cython
 import numpy as np
-from cython import Py_ssize_t, double, p_double, p_int, pointer
+from cython import Py_ssize_t, bint, double, p_double, p_int, pointer, void
+from cython.cimports.libc.math import floor
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.runscore.kernels import cells, passes
 from cython.cimports.runscore.kernels.batch import Batch
-from cython.cimports.runscore.kernels.definitions import Parcel
+from cython.cimports.runscore.kernels.definitions import COUNT, Parcel
 from cython.cimports.runscore.kernels.kernel import Scratch
 from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel, new_parcels
 from cython.cimports.runscore.stores.groups import Groups
@@ -33,6 +37,10 @@ class Ring:
     if TYPE_CHECKING:  # declared in the .pxd
         rows: Any
         folds: Any
+        sketches: Any
+        binned: Any
+        unread: int
+        is_whole: bool
         held: int
         position: int
         folded: int
@@ -47,6 +55,8 @@ class LastRows(Store):  # type: ignore[misc]
         self.start(scratch)
         self.size, self.window = size, new_table(scratch)
         self.rings: list[Any] = []
+        self.unsketched = self.layout[0]
+        self.unsketched.sketches.count = 0
 
     def fresh(self, scratch: Scratch) -> Store:
         return LastRows(scratch, self.size)
@@ -95,6 +105,7 @@ class LastRows(Store):  # type: ignore[misc]
 
     def add(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         ring, values, rows = self.ring(slot), parcel.values, parcel.rows
+        ring.unread += parcel.room + rows
         if parcel.room:
             ring.position, ring.held = (ring.position + parcel.room) % self.size, self.size
         while rows:
@@ -128,20 +139,16 @@ class LastRows(Store):  # type: ignore[misc]
             ring = self.ring(slot)
             total += 128 + ring.rows.capacity * ring.rows.item_size
             total += 0 if ring.folds is None else ring.folds.held_bytes(ring.folds.cells.capacity)
+            if ring.sketches is not None:
+                total += ring.sketches.held_bytes(1) + ring.binned.capacity * ring.binned.item_size
         return total
 
-    def fold(self, cell: p_double, ring: Ring, place: Py_ssize_t) -> cython.int:
-        if not cells.add(self.layout, cell, self.row(ring, place), self.scratch.terms):
-            raise MemoryError
-        return 0
+    def fold(self, cell: p_double, ring: Ring, place: Py_ssize_t) -> void:
+        cells.add(cython.address(self.unsketched), cell, self.row(ring, place), self.scratch.terms)
 
-    def read(self, slot: Py_ssize_t, out: p_double) -> cython.int:
-        ring, layout, window = self.ring(slot), self.layout, self.window.cell(0)
-        if layout.sketches.count:  # a sketch for every suffix would take too much memory
-            cells.clear(layout, window)
-            for age in range(ring.held):
-                self.fold(window, ring, (ring.position + age) % ring.held)
-            return self.window.read(0, out)
+    def sum_up(self, ring: Ring) -> p_double:
+        """A cell with all the ring's statistics but its sketches."""
+        layout = cython.address(self.unsketched)
         if ring.folds is None:
             ring.folds = new_table(self.scratch)
         if ring.is_stale:
@@ -154,15 +161,49 @@ class LastRows(Store):  # type: ignore[misc]
                 memcpy(suffix, suffix + layout.width, 8 * layout.width)
                 self.fold(suffix, ring, place)
             ring.folded, ring.is_stale = 0, False
-        newer = ring.folds.cell(0)
+        newer, window = ring.folds.cell(0), self.window.cell(0)
         while ring.folded < ring.position:
             self.fold(newer, ring, ring.folded)
             ring.folded += 1
         if ring.held < self.size:
-            return ring.folds.read(0, out)
+            return newer
         memcpy(window, newer + (1 + ring.position) * layout.width, 8 * layout.width)
         cells.move(layout, window, newer)
-        return self.window.read(0, out)
+        return window
+
+    def sketch(self, ring: Ring) -> p_double:
+        """A cell whose sketches have the ring's rows, and which is otherwise empty."""
+        layout, terms, width = self.layout, self.scratch.terms, self.layout.row_width
+        if ring.sketches is None:
+            ring.binned, ring.sketches = new_buffer(8 * width), new_table(self.scratch)
+        cell, _ = ring.sketches.cell(0), ring.binned.at(max(0, ring.held - 1))
+        is_anew: bint = not ring.is_whole or 2 * ring.unread > ring.held
+        if is_anew:
+            cells.clear(layout, cell)
+        is_whole, ring.is_whole = cython.cast(bint, True), False  # in case memory runs out
+        for age in range(ring.held if is_anew else ring.unread, 0, -1):
+            place = (ring.position + ring.held - age) % ring.held
+            new, old = self.row(ring, place), cython.cast(p_double, ring.binned.at(place))
+            is_binned = cells.bin_row(layout, cell, new, terms, 1.0)
+            if not (is_binned and (is_anew or cells.bin_row(layout, cell, old, terms, -1.0))):
+                raise MemoryError
+            memcpy(old, new, 8 * width)
+            weight = new[width - 1]
+            is_whole &= weight == floor(weight) and weight * self.size < 2.0**50
+        ring.is_whole, ring.unread, cell[0] = is_whole, 0, 0.0
+        for lane in range(layout.lanes):
+            cell[1 + lane * layout.lane_width + COUNT] = 0.0
+        return cell if is_whole or is_anew else self.sketch(ring)
+
+    def read(self, slot: Py_ssize_t, out: p_double) -> cython.int:
+        ring = self.ring(slot)
+        cell = self.sum_up(ring)
+        if self.layout.sketches.count:
+            sums, cell = cell, self.sketch(ring)
+            cells.move(self.layout, cell, sums)
+        if not cells.read(self.layout, cell, self.scratch.formulas, out):
+            raise MemoryError
+        return 0
 
     def dump(self, slots: list[int]) -> dict[str, Any]:
         parcels, width = new_parcels(self.scratch.kernel), self.layout.row_width

@@ -34,6 +34,7 @@ cdef struct Drafts:     # the series of a batch's slots, whose pieces have numbe
     int64_t position    # of the next row
     int* numbered       # each row's name, and each name's hash; or NULL
     int* hashes
+    bint is_large       # whether the series are too many for the nearest caches
 
 cdef inline Piece start_of(int64_t moment, int64_t position, int shift) noexcept nogil
 cdef inline bint starts_span(int64_t moment, int64_t position, int shift) noexcept nogil

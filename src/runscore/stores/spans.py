@@ -16,6 +16,7 @@ from cython.cimports.libc.stdint import INT64_MAX, UINT64_MAX, int64_t, uint64_t
 from cython.cimports.libc.string import memmove
 from cython.cimports.runscore.kernels.definitions import BLOCKS
 from cython.cimports.runscore.stores.spans import MOST_PIECES, Drafts, Joins, Piece, Series
+from cython.cimports.runscore.support.structs import AHEAD, prefetch
 
 
 def start_of(moment: int64_t, position: int64_t, shift: cython.int) -> Piece:
@@ -220,6 +221,11 @@ def draft(
     joins, following = cython.declare(Joins), drafts.position
     all_series, hashes, numbered, joins.count = drafts.series, drafts.hashes, drafts.numbered, 0
     for i in range(start, start + n):
+        if drafts.is_large and i + AHEAD < start + n and owners[i + AHEAD // 2] >= 0:
+            prefetch(all_series + owners[i + AHEAD])
+            soon = all_series + owners[i + AHEAD // 2]
+            prefetch(soon.pieces + soon.last)
+            prefetch(soon.pieces + soon.last + 1)
         if owners[i] < 0:
             places[i] = 0
             continue

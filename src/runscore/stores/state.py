@@ -20,7 +20,7 @@ from cython.cimports.runscore.stores.buckets import AllBuckets, Buckets, NewestB
 from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.store import Store, Table
 from cython.cimports.runscore.support.memory import address
-from cython.cimports.runscore.support.structs import CHUNK
+from cython.cimports.runscore.support.structs import AHEAD, CHUNK
 
 from runscore.kernels.passes import TooLarge
 from runscore.stores.buckets import BUCKET
@@ -140,6 +140,8 @@ class State:
                 slot[i] = groups.slot(parcels.labels[i])
             for i in range(parcels.count):
                 parcel = parcels.each + i
+                if labels and i + AHEAD < parcels.count:
+                    store.foresee(slot[parcel[AHEAD].group], parcel + AHEAD)
                 parcel.slot = 0 if groups is None else slot[parcel.group]
                 store.prepare(parcel.slot, parcel)
             grown = (0 if groups is None else len(groups.keys)) + store.bucket_count()

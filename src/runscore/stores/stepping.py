@@ -51,7 +51,13 @@ def step(state: State, batch: Batch, every: Py_ssize_t, readings: Any) -> None:
             for way in range(max(1, row.ways)):
                 if row.ways:
                     row.way, row.block = way, names[way * batch.rows.count + i]
-                slot = state.add_row(key, cython.address(row))
+                if place.rows or state.patience:  # its first row may need a group or a bucket
+                    place.rows, place.slot = 0, state.add_row(key, cython.address(row))
+                else:
+                    store.begin()
+                    store.prepare(place.slot, cython.address(row))
+                    store.add(place.slot, cython.address(row))
+            slot = place.slot
         wait -= 1
         if not wait:
             state.store.read(slot, out)  # forgetting groups replaces the store

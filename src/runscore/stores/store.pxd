@@ -16,6 +16,7 @@ cdef class Store:
     cdef Store fresh(self, Scratch scratch)
     cdef Parcels digest(self, Batch batch, Store root, Groups groups)
     cdef void begin(self) noexcept
+    cdef void foresee(self, Py_ssize_t slot, Parcel* parcel) noexcept
     cdef int prepare(self, Py_ssize_t slot, Parcel* parcel) except -1
     cdef void abandon(self) noexcept
     cdef void catch_up(self, Parcels parcels) noexcept

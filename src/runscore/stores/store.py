@@ -46,6 +46,9 @@ class Store:
     def begin(self) -> void:
         """Note the state to which `abandon` goes back."""
 
+    def foresee(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> void:
+        """Ask memory for what `prepare` will soon need."""
+
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         raise NotImplementedError
 

@@ -50,6 +50,12 @@ def find(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize_t
     return _probe(index, parent, code).rank - 1 if index.size else -1
 
 
+def foresee(index: pointer[Index], parent: cython.int, code: int64_t) -> void:
+    """Ask memory for the pair's entry, ahead of a search."""
+    if index.size:
+        prefetch(cython.cast(pointer[Entry], index.memory.data) + _home(index, parent, code))
+
+
 def intern(index: pointer[Index], parent: cython.int, code: int64_t) -> Py_ssize_t:
     """The pair's number, the next free one if it is new; -1 if memory ran out."""
     is_crowded: bint = 2 * index.size >= index.capacity

@@ -18,6 +18,16 @@ from cython.cimports.runscore.support.structs import Memory, ask_for_huge_pages
 HUGE_PAGE = cython.declare(Py_ssize_t, 1 << 21)
 
 
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _prefer_huge_pages(data: p_char, size: Py_ssize_t) -> void:
+    """They are many times cheaper to get, and scattered writes wait less for the page tables."""
+    if size >= HUGE_PAGE:
+        before = cython.cast(size_t, data) % 4096
+        ask_for_huge_pages(data - before, size + before)
+
+
 @cython.cclass
 class Buffer:
     """An endless array of zeroed items, which grows when one is asked for."""
@@ -35,6 +45,7 @@ class Buffer:
             data = cython.cast(p_char, PyMem_Realloc(self.data, capacity * self.item_size))
             if not data:
                 raise MemoryError
+            _prefer_huge_pages(data, capacity * self.item_size)
             used = self.capacity * self.item_size
             memset(data + used, 0, capacity * self.item_size - used)
             self.data: p_char = data
@@ -63,9 +74,8 @@ def grow(memory: pointer[Memory], size: Py_ssize_t) -> bint:
     if not base:
         return False
     data = cython.cast(p_char, (cython.cast(size_t, base) + alignment - 1) & ~(alignment - 1))
-    if is_large:  # scattered writes would otherwise wait mostly for the page tables
-        ask_for_huge_pages(data, size)
-    else:
+    _prefer_huge_pages(data, size)
+    if not is_large:
         memset(data + memory.size, 0, size - memory.size)
     if memory.size:
         memcpy(data, memory.data, memory.size)
