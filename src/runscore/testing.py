@@ -30,6 +30,7 @@ Columns = dict[str, NDArray[Any]]
 _ROWS = 80
 _FEWEST_ROWS = 10
 _MEMBERS = 5
+_COMPARING = frozenset({"difference", "better", "gap", "skill", "contender", "winner"})
 
 
 def check(
@@ -288,14 +289,7 @@ def _bounded(trial: _Trial) -> None:
     members = trial.metric.members
     for column, values in trial.of().to_columns().items():
         name, *rest = column.split(".")
-        if name in members and not {
-            "difference",
-            "better",
-            "gap",
-            "skill",
-            "contender",
-            "winner",
-        } & set(rest):
+        if name in members and _COMPARING.isdisjoint(rest):
             low, high = members[name].bounds
             outside = values[(values < low) | (values > high)]
             _expect(not len(outside), f"{column} is {outside[:1]}, outside {(low, high)}")

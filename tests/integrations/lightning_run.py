@@ -38,6 +38,21 @@ class Model(lightning.LightningModule):
         self.log_dict(self.others)
 
 
+def resumed_counts(rank):
+    """The rows after each process loads its own checkpoint, or the first one's."""
+    metric = rs.to_torchmetrics(rs.Count())
+    metric.persistent(True)
+    metric.update(*torch.ones(2, 10**rank))
+    with metric.sync_context():
+        shared = {"synced": metric.state_dict()}
+    torch.distributed.broadcast_object_list(first := [metric.state_dict()])
+    counts = {}
+    for name, state in (shared | {"own": metric.state_dict(), "first": first[0]}).items():
+        metric.load_state_dict(state)
+        counts[name] = metric.compute().item()
+    return counts
+
+
 if __name__ == "__main__":
     trainer = lightning.Trainer(
         accelerator="cpu",
@@ -50,6 +65,7 @@ if __name__ == "__main__":
     model = Model()
     (logged,) = trainer.validate(model, verbose=False)
     logged["left"] = model.rmse.accumulator.count
+    logged |= resumed_counts(trainer.global_rank)
     Path(sys.argv[1], f"{trainer.global_rank}.json").write_text(json.dumps(logged))
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()  # or gloo's threads may abort the exit

@@ -52,6 +52,7 @@ def test_several_outputs_and_undefined_values():
         (rs.PerOutput(rs.MAE()), "an average"),
         (rs.TimeRolling(rs.MAE(), timedelta(hours=1)), "no time"),
         (rs.Count(), "cannot rank"),
+        (rs.MASE(), "only a target and a prediction"),
     ],
 )
 def test_what_cannot_rank_is_refused(adapt, metric, reason):
@@ -102,6 +103,22 @@ def test_xgboost_stops_at_the_best_round(metric, name):
     first, *_ = metric(Y[HELD], model.predict(X[HELD]), w=W[HELD]).values()
     assert model.best_iteration > 1
     assert abs(model.best_score) == pytest.approx(first, abs=1e-5)
+
+
+@pytest.mark.parametrize("levels", [[0.9], [0.1, 0.5, 0.9]])
+def test_xgboost_with_quantiles(levels):
+    xgb, metric = pytest.importorskip("xgboost"), rs.WQL(levels)
+    model = xgb.XGBRegressor(objective="reg:quantileerror", quantile_alpha=levels, n_estimators=3)
+    model.set_params(n_jobs=1, eval_metric=rs.to_xgboost(metric))
+    model.fit(X, Y, eval_set=[(X, Y)], verbose=False)
+    expected = metric(Y, quantiles=model.predict(X).reshape(len(X), -1))
+    assert model.evals_result()["validation_0"]["wql"][-1] == pytest.approx(expected, abs=1e-6)
+    assert rs.to_sklearn(metric)(model, X, Y) == -expected
+
+
+def test_a_loss_too_small_for_xgboosts_decimals_is_pointed_out():
+    with pytest.warns(UserWarning, match="rounds mse to six decimals"):
+        rs.to_xgboost(rs.MSE())(Y, Y + 0.001)
 
 
 def test_xgboost_with_several_outputs():

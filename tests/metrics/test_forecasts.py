@@ -221,6 +221,7 @@ def test_invalid_rows(name, at, value, message):
         (lambda: rs.WQL([0.5, 0.5]), "different numbers"),
         (lambda: rs.WQL(np.linspace(0.1, 0.9, 201)), "1 to 200"),
         (lambda: rs.Coverage(80), "level must be"),
+        (lambda: rs.Suite(rs.Coverage(0.8), rs.MSIS(0.95)), "each level on its own"),
         (lambda: column("samples"), "several numbers a row"),
     ],
 )
@@ -294,3 +295,8 @@ def test_each_is_exported_tested_and_documented():
         assert getattr(rs, name) is kind
         assert kind in map(type, METRICS)
         assert re.search(rf"^\| `{name}\(", text, re.MULTILINE)
+
+
+def test_a_stored_suite_of_two_levels_still_opens():
+    text = rs.dumps(rs.Suite(a=rs.Coverage(0.75), b=rs.Coverage(0.75)))
+    assert rs.loads(text.replace("0.75", "0.5", 1)).members["a"].level == 0.5

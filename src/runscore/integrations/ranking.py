@@ -8,7 +8,7 @@ from typing import Any
 from runscore.core.accumulator import Accumulator
 from runscore.core.settings import Spec
 from runscore.core.view import Direction
-from runscore.inference.intervals import Estimate
+from runscore.inference.results import Estimate
 
 _WORST = 1e300  # finite even when summed over a forest's trees
 
@@ -18,22 +18,25 @@ def require_one_result(metric: Accumulator, library: str) -> None:
     if not isinstance(metric, Accumulator):
         raise TypeError(f"{library} takes a metric, such as rs.MAE(), not {metric!r:.80}")
     schema = metric.blueprint.schema
-    refuse_if(metric, library, schema.grouped, "it gives a metric no key")
+    refuse_if(metric, library, schema.grouped, "it passes no key")
     is_series = metric.blueprint.bucket_start is not None
     refuse_if(metric, library, is_series, "it reads one value, not one for each bucket")
-    refuse_if(metric, library, schema.compares, "it gives a metric the prediction of one model")
+    refuse_if(metric, library, schema.compares, "it passes the prediction of one model")
 
 
-def require_pairs(metric: Accumulator, library: str) -> None:
-    """Refuse, besides, one that needs more than a target and a prediction."""
+def require_pairs(
+    metric: Accumulator, library: str, forecasts: tuple[str, ...] = ("y_pred",)
+) -> None:
+    """Refuse, besides, one that needs more than a target and one of these `forecasts`."""
     require_one_result(metric, library)
-    has_others = metric.blueprint.schema.inputs != ("y_true", "y_pred")
-    refuse_if(metric, library, has_others, "it gives a metric no other inputs")
+    _, forecast, *others = metric.blueprint.schema.inputs
+    is_pair = forecast in forecasts and not others
+    refuse_if(metric, library, not is_pair, "it passes only a target and a prediction")
 
 
 def refuse_if(metric: Accumulator, library: str, is_so: bool, reason: str) -> None:
     if is_so:
-        raise ValueError(f"{metric.blueprint.spec} cannot be a {library} metric: {reason}")
+        raise ValueError(f"{library} cannot use {metric.blueprint.spec}: {reason}")
 
 
 def higher_is_better(key: str, better: Direction) -> bool:

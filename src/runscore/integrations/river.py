@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self
 from river.metrics.base import RegressionMetric
 
 from runscore.core.accumulator import Accumulator
-from runscore.inference.intervals import Estimate
+from runscore.inference.results import Estimate
 from runscore.integrations.ranking import (
     class_name,
     higher_is_better,

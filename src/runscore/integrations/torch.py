@@ -14,24 +14,25 @@ import numpy as np
 import torch
 import torchmetrics
 from numpy.typing import NDArray
+from torchmetrics.metric import jit_distributed_available
 from torchmetrics.utilities.distributed import gather_all_tensors
 from torchmetrics.utilities.exceptions import TorchMetricsUserError
 
 from runscore.core.accumulator import Accumulator, merge
 from runscore.core.settings import template_spec
 from runscore.expressions.plan import MODEL_INPUTS
-from runscore.inference.intervals import Estimate
+from runscore.inference.results import Estimate
 from runscore.inputs.numbers import as_numbers
 from runscore.integrations.ranking import class_name, refuse_if, require_one_result
 from runscore.storage import dumps, loads
 
 _LIBRARY = "TorchMetrics"
-_STATE = "state"
+_STATE, _RANK = "state", "rank"
 
 
 def adapt(metric: Accumulator, options: dict[str, Any]) -> TorchMetric:
     require_one_result(metric, _LIBRARY)
-    refuse_if(metric, _LIBRARY, metric.blueprint.schema.timed, "it gives a metric no time")
+    refuse_if(metric, _LIBRARY, metric.blueprint.schema.timed, "it passes no time")
     spec = template_spec(metric)
     return _class_named(class_name(spec))(spec.blank(), **options)
 
@@ -87,6 +88,12 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
     def persistent(self, mode: bool = False) -> None:
         self._is_persistent = mode
 
+    @property
+    def _rank(self) -> int | None:
+        """This process's number, if its rows will be merged with those of others."""
+        is_shared = self.sync_on_compute and jit_distributed_available()
+        return torch.distributed.get_rank(self.process_group) if is_shared else None
+
     def _note_rows(self, **changes: Any) -> None:
         # A module's __setattr__ would take longer than the update did.
         self.__dict__.update(changes, _computed=None, _update_count=self.update_count + 1)
@@ -110,7 +117,7 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
         states = gather(_as_tensor(own).to(self.device), group=group or self.process_group)
         is_unordered = own.blueprint.ordered and len(states) > 1
         reason = "the rows of several processes have no order, so set sync_on_compute=False"
-        refuse_if(own, f"synced {_LIBRARY}", is_unordered, reason)
+        refuse_if(own, _LIBRARY, is_unordered, reason)
         return merge(map(_from_tensor, states))
 
     def _sync_dist(
@@ -122,11 +129,16 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, _: bool) -> None:
         if self._is_persistent:
             destination[prefix + _STATE] = _as_tensor(self.accumulator)
+            if self._rank and not self._is_synced:
+                destination[prefix + _RANK] = torch.tensor(self._rank)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         if prefix + _STATE in state_dict:
             stored = _from_tensor(state_dict.pop(prefix + _STATE))
             self.accumulator = self.accumulator.fresh().merge(stored)  # refuses other settings
+            # If all the processes load one checkpoint, only one of them may count its rows.
+            if self._rank not in (None, int(state_dict.pop(prefix + _RANK, 0))):
+                self.accumulator.reset()
             self._note_rows()
         super()._load_from_state_dict(state_dict, prefix, *rest)
 

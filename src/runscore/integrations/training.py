@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 from runscore.core.accumulator import Accumulator
@@ -11,6 +12,7 @@ from runscore.integrations.ranking import higher_is_better, rank, refuse_if, req
 from runscore.support.extras import require_extra
 
 _MAXIMISED_BY_XGBOOST = ("auc", "pre", "map", "ndcg")  # the starts of names, but for "mape"
+_SMALLEST_IN_XGBOOST = 1e-3  # it keeps six decimals of a custom metric
 
 
 def to_torchmetrics(metric: Accumulator, **options: Any) -> Any:
@@ -57,9 +59,9 @@ class _Ranks:
     """Scores a whole validation set, and gives each member's number to rank models by."""
 
     def __init__(self, metric: Accumulator, library: str) -> None:
-        require_pairs(metric, library)
+        require_pairs(metric, library, ("y_pred", "quantiles", "samples"))
         blueprint, self._template = metric.blueprint, template_spec(metric).blank()
-        refuse_if(metric, library, blueprint.schema.timed, "it gives a metric no time")
+        refuse_if(metric, library, blueprint.schema.timed, "it passes no time")
         has_many = blueprint.schema.per_output and not blueprint.view.is_averaged
         refuse_if(metric, library, has_many, "it reads one value, so give PerOutput an average")
         self.higher_is_better = {
@@ -70,11 +72,14 @@ class _Ranks:
     def __call__(self, y_true: Any, y_pred: Any, w: Any) -> dict[str, float]:
         accumulator, blueprint = self._template.fresh(), self._template.blueprint
         y_true, y_pred = as_numbers(y_true, "y_true"), as_numbers(y_pred, "y_pred")
-        if blueprint.schema.per_output:  # XGBoost flattens its labels
+        forecast = blueprint.schema.inputs[1]
+        if forecast == "quantiles" and y_pred.ndim == 1:  # a model of one level
+            y_pred = y_pred[:, None]
+        if blueprint.schema.per_output and forecast == "y_pred":  # XGBoost flattens its labels
             y_pred = y_pred.reshape(len(y_pred), -1)
             y_true = y_true.reshape(len(y_pred), -1)
         # XGBoost has an empty array for no weights.
-        accumulator.update(y_true, y_pred, w=w if w is not None and len(w) else None)
+        accumulator.update(y_true, **{forecast: y_pred}, w=w if w is not None and len(w) else None)
         result = accumulator.result()
         return {
             key: rank(accumulator, result[key] if blueprint.is_suite else result, member.better)
@@ -114,6 +119,12 @@ class _ForXGBoost:
             (self._name(key), -value if self._ranks.higher_is_better[key] else value)
             for key, value in self._ranks(*_rows(first, second, sample_weight)).items()
         ]
+        if 0 < losses[0][1] < _SMALLEST_IN_XGBOOST:
+            warnings.warn(
+                f"XGBoost rounds {self.__name__} to six decimals, so a value this small can stop "
+                "training too early: scale the target up, or use a relative metric such as R2",
+                stacklevel=2,
+            )
         # Early stopping follows the last of a list, and a regressor takes only one number.
         return losses[::-1] if hasattr(type(second), "get_label") else losses[0][1]
 

@@ -30,7 +30,7 @@ from runscore.expressions.language import (
     y,
 )
 from runscore.metrics import numerics
-from runscore.metrics.metric import Metric, defined_in
+from runscore.metrics.metric import Loss, Metric, Skill, defined_in
 from runscore.metrics.numerics import has_scale, naive_mae, naive_rmse, ratio
 
 __all__ = [
@@ -47,14 +47,12 @@ def _explained(loss: Expression, baseline: Expression, force_finite: bool = Fals
     return where(baseline, 1 - loss / baseline, loss == 0 if force_finite else nan)
 
 
-class MAE(Metric):
+class MAE(Loss):
     """Mean absolute error.
 
     >>> MAE()([3, 5], [2, 8])
     2.0
     """
-
-    bounds = (0, inf)
 
     def formula(self) -> Expression:
         return mean(abs(e))
@@ -73,33 +71,29 @@ class MBE(Metric):
         return mean(e)
 
 
-class MSE(Metric):
+class MSE(Loss):
     """Mean squared error.
 
     >>> MSE()([3, 5], [2, 8])
     5.0
     """
 
-    bounds = (0, inf)
-
     def formula(self) -> Expression:
         return mean(e**2)
 
 
-class RMSE(Metric):
+class RMSE(Loss):
     """Root mean squared error.
 
     >>> RMSE()([1, 7], [0, 0])
     5.0
     """
 
-    bounds = (0, inf)
-
     def formula(self) -> Expression:
         return sqrt(mean(e**2))
 
 
-class R2(Metric):
+class R2(Skill):
     """The coefficient of determination. NaN for a constant target, unless `force_finite`.
 
     >>> R2()([1, 2, 3], [1, 2, 4])
@@ -107,8 +101,6 @@ class R2(Metric):
     """
 
     force_finite: bool = False
-    better = "higher"
-    bounds = (-inf, 1)
 
     def formula(self) -> Expression:
         share = _explained(mean(e**2), variance(y), self.force_finite)
@@ -116,7 +108,7 @@ class R2(Metric):
         return where(rows > 1, share, nan) if self.force_finite else share
 
 
-class AdjustedR2(Metric):
+class AdjustedR2(Skill):
     """R², adjusted for the number of features. It counts rows, whatever their weights.
 
     >>> AdjustedR2(n_features=1)([1, 2, 3, 4], [1, 2, 3, 5])
@@ -124,8 +116,6 @@ class AdjustedR2(Metric):
     """
 
     n_features: int
-    better = "higher"
-    bounds = (-inf, 1)
 
     def formula(self) -> Expression:
         self._require("n_features", self.n_features >= 0, "at least 0")
@@ -135,7 +125,7 @@ class AdjustedR2(Metric):
         )
 
 
-class ExplainedVariance(Metric):
+class ExplainedVariance(Skill):
     """Like R², but blind to a constant bias. NaN for a constant target, unless `force_finite`.
 
     >>> ExplainedVariance()([1, 2, 3], [11, 12, 13])
@@ -143,14 +133,12 @@ class ExplainedVariance(Metric):
     """
 
     force_finite: bool = False
-    better = "higher"
-    bounds = (-inf, 1)
 
     def formula(self) -> Expression:
         return _explained(variance(e), variance(y), self.force_finite)
 
 
-class ResidualStd(Metric):
+class ResidualStd(Loss):
     """The standard deviation of the error. `ddof` is taken off the number of rows.
 
     >>> ResidualStd(ddof=1)([1, 3, 5], [0, 0, 0])
@@ -158,7 +146,6 @@ class ResidualStd(Metric):
     """
 
     ddof: int = 0
-    bounds = (0, inf)
 
     def formula(self) -> Expression:
         self._require("ddof", self.ddof >= 0, "at least 0")
@@ -166,20 +153,18 @@ class ResidualStd(Metric):
         return sqrt(variance(e) * correction)
 
 
-class MaxError(Metric):
+class MaxError(Loss):
     """The largest absolute error.
 
     >>> MaxError()([3, 5], [2, 8])
     3.0
     """
 
-    bounds = (0, inf)
-
     def formula(self) -> Expression:
         return largest(abs(e))
 
 
-class ErrorQuantile(Metric):
+class ErrorQuantile(Loss):
     """The q-quantile of the absolute error, within a relative error of `accuracy`.
 
     >>> ErrorQuantile(0.75)([1, 2, 6, 9, 20], [0, 0, 0, 0, 0])
@@ -188,13 +173,12 @@ class ErrorQuantile(Metric):
 
     q: float
     accuracy: float = 0.005
-    bounds = (0, inf)
 
     def formula(self) -> Expression:
         return quantile(abs(e), self.q, self.accuracy)
 
 
-class MedianAE(Metric):
+class MedianAE(Loss):
     """The median absolute error, within a relative error of `accuracy`.
 
     >>> MedianAE()([1, 2, 6, 9], [0, 0, 0, 0])
@@ -202,13 +186,12 @@ class MedianAE(Metric):
     """
 
     accuracy: float = 0.005
-    bounds = (0, inf)
 
     def formula(self) -> Expression:
         return quantile(abs(e), 0.5, self.accuracy)
 
 
-class Huber(Metric):
+class Huber(Loss):
     """The mean of e²/2 up to an error of `delta`, continued beyond it as a straight line.
 
     >>> Huber(delta=2)([3, 5], [2, 8])
@@ -216,7 +199,6 @@ class Huber(Metric):
     """
 
     delta: float = 1.0
-    bounds = (0, inf)
 
     def formula(self) -> Expression:
         self._require("delta", 0 < self.delta < inf, "positive and finite")
@@ -224,20 +206,18 @@ class Huber(Metric):
         return mean((capped * (abs(e) - 0.5 * capped)).named(f"huber({self.delta})"))
 
 
-class LogCosh(Metric):
+class LogCosh(Loss):
     """The mean of ln cosh e: about e²/2 for small errors, and |e| − ln 2 for large ones.
 
     >>> LogCosh()(0, 1000)
     999.30685281944...
     """
 
-    bounds = (0, inf)
-
     def formula(self) -> Expression:
         return mean(numerics.log_cosh())
 
 
-class Pinball(Metric):
+class Pinball(Loss):
     """The loss of a forecast of the `alpha`-quantile: α·e if too low, (α − 1)·e if too high.
 
     With `alpha=None`, each row brings its own level, as the input `alpha`.
@@ -247,7 +227,6 @@ class Pinball(Metric):
     """
 
     alpha: float | None = 0.5
-    bounds = (0, inf)
 
     def formula(self) -> Expression:
         self._require("alpha", self.alpha is None or 0 <= self.alpha <= 1, "from 0 to 1")
@@ -278,9 +257,7 @@ class WithinTolerance(Metric):
         return mean(within.named(f"within({self.abs}, {self.rel})"))
 
 
-class _Logarithmic(Metric):
-    bounds = (0, inf)
-
+class _Logarithmic(Loss):
     def domain(self) -> list[Expression]:
         return [(y > -1).named("y_true > -1"), (p > -1).named("y_pred > -1")]
 
@@ -371,7 +348,7 @@ class WAPE(_Percentage):
         return where(error, error / self._mean(abs(y)), 0)
 
 
-class NRMSE(Metric):
+class NRMSE(Loss):
     """RMSE over the target's absolute mean, range or standard deviation. NaN where that is 0.
 
     >>> NRMSE(by="range")([0, 10], [1, 3])
@@ -379,7 +356,6 @@ class NRMSE(Metric):
     """
 
     by: Literal["mean", "range", "std"] = "mean"
-    bounds = (0, inf)
 
     def formula(self) -> Expression:
         scales = {"mean": abs(mean(y)), "range": largest(y) - smallest(y), "std": sqrt(variance(y))}
@@ -399,10 +375,9 @@ class NMBE(Metric):
         return ratio(mean(e), mean(y))
 
 
-class _Scaled(Metric):
+class _Scaled(Loss):
     scale: float | None = None
     _naive: ClassVar[Expression]
-    bounds = (0, inf)
 
     def _summary(self, error: Expression) -> Expression:
         raise NotImplementedError
@@ -447,18 +422,24 @@ class RMSSE(_Scaled):
         return sqrt(mean(error**2))
 
 
-def _mean_deviance(power: float) -> Expression:
-    if not (-inf < power <= 0 or 1 <= power < inf):
-        raise ValueError(f"power must be finite, and at most 0 or at least 1, not {power!r}")
-    return mean(deviance(y, p, power) if power else e**2)
+class _Deviance(Loss):
+    @property
+    def _power(self) -> float:
+        return self._spec.get("power")  # type: ignore[no-any-return]
+
+    def formula(self) -> Expression:
+        power = self._power
+        is_valid = -inf < power <= 0 or 1 <= power < inf
+        self._require("power", is_valid, "finite, and at most 0 or at least 1")
+        return mean(deviance(y, p, power) if power else e**2)
+
+    def domain(self) -> list[Expression]:
+        power = self._power
+        target = (y > 0).named("y_true > 0") if power >= 2 else (y >= 0).named("y_true >= 0")
+        return [target] * (power >= 1) + [(p > 0).named("y_pred > 0")] * (power != 0)
 
 
-def _tweedie_domain(power: float) -> list[Expression]:
-    target = (y > 0).named("y_true > 0") if power >= 2 else (y >= 0).named("y_true >= 0")
-    return [target] * (power >= 1) + [(p > 0).named("y_pred > 0")] * (power != 0)
-
-
-class TweedieDeviance(Metric):
+class TweedieDeviance(_Deviance):
     """Mean Tweedie deviance. A `power` of 0 gives MSE, 1 Poisson's deviance, and 2 the gamma's.
 
     >>> TweedieDeviance(power=1.5)([0, 4], [1, 4])
@@ -466,48 +447,29 @@ class TweedieDeviance(Metric):
     """
 
     power: float = 0.0
-    bounds = (0, inf)
-
-    def formula(self) -> Expression:
-        return _mean_deviance(self.power)
-
-    def domain(self) -> list[Expression]:
-        return _tweedie_domain(self.power)
 
 
-class PoissonDeviance(Metric):
+class PoissonDeviance(_Deviance):
     """Mean Poisson deviance, 2·(y·ln(y/p) − y + p), for counts.
 
     >>> PoissonDeviance()([0, 4], [3, 4])
     3.0
     """
 
-    bounds = (0, inf)
-
-    def formula(self) -> Expression:
-        return _mean_deviance(1.0)
-
-    def domain(self) -> list[Expression]:
-        return _tweedie_domain(1.0)
+    _power = 1.0
 
 
-class GammaDeviance(Metric):
+class GammaDeviance(_Deviance):
     """Mean gamma deviance, 2·(y/p − ln(y/p) − 1), for positive amounts.
 
     >>> GammaDeviance()([1, 2], [2, 1])
     0.5
     """
 
-    bounds = (0, inf)
-
-    def formula(self) -> Expression:
-        return _mean_deviance(2.0)
-
-    def domain(self) -> list[Expression]:
-        return _tweedie_domain(2.0)
+    _power = 2.0
 
 
-class D2Tweedie(Metric):
+class D2Tweedie(_Deviance):
     """The share of the mean target's Tweedie deviance that the model removes. R² at power 0.
 
     >>> round(D2Tweedie(power=1)([1, 2, 3], [1, 2, 4]), 4)
@@ -519,13 +481,10 @@ class D2Tweedie(Metric):
     bounds = (-inf, 1)
 
     def formula(self) -> Expression:
-        loss = _mean_deviance(self.power)
+        loss = super().formula()
         null = null_deviance(y, self.power) if self.power else variance(y)
         # Targets may be negative below power 0, but their mean must be a valid prediction.
         return _explained(loss, where(mean(y) > 0, null, nan) if self.power < 0 else null)
-
-    def domain(self) -> list[Expression]:
-        return _tweedie_domain(self.power)
 
 
 class Pearson(Metric):
@@ -556,15 +515,12 @@ class Concordance(Metric):
         return 2 * covariance(y, p) / (variance(y) + variance(p) + mean(e) ** 2)
 
 
-class KGE(Metric):
+class KGE(Skill):
     """Kling–Gupta efficiency (2009), from the correlation and the ratios of spreads and means.
 
     >>> KGE()([1, 3], [2, 4])
     0.5
     """
-
-    better = "higher"
-    bounds = (-inf, 1)
 
     def formula(self) -> Expression:
         spreads, means = sqrt(variance(p)) / sqrt(variance(y)), ratio(mean(p), mean(y))

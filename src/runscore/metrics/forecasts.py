@@ -19,7 +19,7 @@ from runscore.expressions.language import (
     where,
     y,
 )
-from runscore.metrics.metric import Metric, defined_in
+from runscore.metrics.metric import Loss, Metric, defined_in
 from runscore.metrics.numerics import has_scale, naive_mae
 
 __all__ = [
@@ -30,9 +30,7 @@ __all__ = [
 lower, upper, std = column("lower"), column("upper"), column("std")
 
 
-class _OfIntervals(Metric):
-    bounds = (0, inf)
-
+class _OfIntervals(Loss):
     def domain(self) -> list[Expression]:
         return [lower <= upper]
 
@@ -48,7 +46,7 @@ class IntervalWidth(_OfIntervals):
         return mean(upper - lower)
 
 
-class _AtLevel(_OfIntervals):
+class AtLevel(_OfIntervals):
     level: float
 
     def _require_level(self) -> None:
@@ -60,7 +58,7 @@ class _AtLevel(_OfIntervals):
         return (upper - lower + 2 / (1 - self.level) * miss).named(f"interval_score({self.level})")
 
 
-class Coverage(_AtLevel):
+class Coverage(AtLevel):
     """The share of targets from `lower` to `upper`, ends included. It is best at `level`.
 
     >>> Coverage(0.8)([4, 9], lower=[2, 4], upper=[4, 8])
@@ -78,7 +76,7 @@ class Coverage(_AtLevel):
         return mean(((lower <= y) & (y <= upper)).named("covered"))
 
 
-class IntervalScore(_AtLevel):
+class IntervalScore(AtLevel):
     """Winkler's score: the width from `lower` to `upper`, plus 2/(1 − level) times any miss.
 
     >>> IntervalScore(0.75)([3, 9], lower=[2, 4], upper=[4, 8])
@@ -89,7 +87,7 @@ class IntervalScore(_AtLevel):
         return mean(self._winkler())
 
 
-class MSIS(_AtLevel):
+class MSIS(AtLevel):
     """Mean scaled interval score, as in M4: each row's interval score over its `naive_mae`.
 
     >>> MSIS(0.75)([3, 9], lower=[2, 4], upper=[4, 8], naive_mae=[2, 4])
@@ -103,9 +101,8 @@ class MSIS(_AtLevel):
         return [*super().domain(), has_scale(naive_mae)]
 
 
-class _OfQuantiles(Metric):
+class _OfQuantiles(Loss):
     levels: tuple[float, ...] | list[float]
-    bounds = (0, inf)
 
 
 class QuantileScore(_OfQuantiles):
@@ -160,7 +157,7 @@ class QuantileCalibration(_OfQuantiles):
         return total(gaps) / len(gaps)
 
 
-class CRPS(Metric):
+class CRPS(Loss):
     """The continuous ranked probability score of an ensemble's `samples`.
 
     With `fair`, it estimates the score that infinitely many members would get.
@@ -170,7 +167,6 @@ class CRPS(Metric):
     """
 
     fair: bool = False
-    bounds = (0, inf)
 
     def formula(self) -> Expression:
         return mean(ensemble_crps(self.fair))

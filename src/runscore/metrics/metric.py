@@ -70,6 +70,19 @@ class Metric(Accumulator[float]):
             )
 
 
+class Loss(Metric):
+    """A metric that is best at 0, and never negative."""
+
+    bounds: ClassVar[tuple[float, float]] = (0, math.inf)
+
+
+class Skill(Metric):
+    """A metric that is best at 1, and has no floor."""
+
+    better = "higher"
+    bounds = (-math.inf, 1)
+
+
 def _defined_terms(formula: Expression) -> list[Expression]:
     """Conditions that keep out a row whose term would spoil a statistic for good."""
     found = {}

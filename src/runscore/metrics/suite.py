@@ -11,6 +11,7 @@ from runscore.core.blueprint import Blueprint
 from runscore.core.settings import Spec, checked, template_spec
 from runscore.core.view import View
 from runscore.metrics.catalogue import MAE, MBE, MSE, R2, RMSE
+from runscore.metrics.forecasts import AtLevel
 from runscore.metrics.metric import Metric, default_key
 
 MOST_MEMBERS = 1000
@@ -31,6 +32,13 @@ class Suite(Accumulator[dict[str, float]]):
         self, /, *metrics: Metric | Suite, on_invalid: OnInvalid | None = None, **named: Metric
     ) -> None:
         super().__init__(*metrics, on_invalid=on_invalid, **named)  # type: ignore[arg-type]
+        members = (spec for _, spec in self._spec.get("members"))
+        levels = {spec.get("level") for spec in members if issubclass(spec.kind, AtLevel)}
+        if len(levels) > 1:
+            raise ValueError(
+                f"a suite has one lower and one upper, which cannot have the levels "
+                f"{sorted(levels)} at once: score each level on its own"
+            )
 
     @classmethod
     def _settle(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +79,8 @@ class Suite(Accumulator[dict[str, float]]):
         if not members or len(dict(members)) < len(members):
             raise ValueError("a suite's members must each have a key of their own")
         # A subclass's constructor may take other arguments.
-        return cls.blank(Spec(cls, Suite(**settings, **dict(members)).blueprint.spec.settings))  # type: ignore[no-any-return]
+        settled = cls._settle((), {"on_invalid": None, **settings, **dict(members)})
+        return cls.blank(Spec(cls, tuple(settled.items())))  # type: ignore[no-any-return]
 
     @classmethod
     def show_settings(cls, spec: Spec) -> Iterator[str]:
