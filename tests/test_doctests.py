@@ -26,11 +26,7 @@ PAGES = {"README.md", *(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))}
 PENDING = {
     "docs/explaining.md",
     #
-    "docs/forecasts.md",
-    #
     "docs/kafka.md",
-    #
-    "docs/own-metrics.md",
     #
     "docs/reports.md",
     #

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import runscore as rs
+from tests.pages import run_page
 
 torch = pytest.importorskip("torch")
 torchmetrics = pytest.importorskip("torchmetrics")
@@ -110,6 +111,19 @@ def test_syncing_is_undone():
     window.update(*tensors(5))
     with pytest.raises(ValueError, match="have no order"):
         window.compute()
+
+
+@pytest.mark.filterwarnings("ignore")  # Lightning's advice on workers
+def test_the_manuals_model(tmp_path, monkeypatch):
+    pytest.importorskip("lightning")
+    monkeypatch.chdir(tmp_path)
+    page = run_page("docs/training.md", python=True)
+    model, features = page["model"], page["features"]
+    expected = rs.Suite(rs.R2(), rs.MAE(), rs.MedianAE())(features.sum(1), model.layer(features))
+    assert page["logged"] == pytest.approx(expected, rel=1e-5)
+    model.r2.persistent(True)
+    page["on_save_checkpoint"](model, checkpoint := {"state_dict": {}})
+    assert list(checkpoint["state_dict"]) == ["r2.state"]
 
 
 def test_lightning_on_two_processes(tmp_path):
