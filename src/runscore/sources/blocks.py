@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from runscore.sources.ahead import map_ahead
+from runscore.sources.searches import count_byte
 
 BLOCK_BYTES = 4 << 20
 LONGEST_ROW = 16 << 20
@@ -66,7 +67,7 @@ def read_blocks(
     escaped = re.compile(re.escape(escape).encode() + b".") if escape else None
 
     def count_quotes(data: bytes | memoryview) -> int:
-        return _count(escaped.sub(b"", data) if escaped else data, b'"') if quoted else 0
+        return count_byte(escaped.sub(b"", data) if escaped else data, b'"') if quoted else 0
 
     while stream.peek(1):
         # Arrow's pool reuses memory. A new `bytes` for each block costs half as much as parsing it.
@@ -79,7 +80,7 @@ def read_blocks(
         quotes, rest = count_quotes(_view(buffer)[:size]), bytearray()
         while line := stream.readline(LONGEST_ROW + 1):
             if len(line) > LONGEST_ROW:
-                number = first + _count(_view(buffer)[:size], b"\n") + rest.count(b"\n")
+                number = first + count_byte(_view(buffer)[:size], b"\n") + rest.count(b"\n")
                 raise ValueError(f"{origin}, line {number}: longer than {LONGEST_ROW >> 20} MB")
             rest += line
             quotes += count_quotes(line)
@@ -88,17 +89,13 @@ def read_blocks(
         buffer.resize(size + len(rest))
         data = _view(buffer)
         data[size:] = rest
-        lines = range(first, first + _count(data, b"\n") + (data[-1] != ord("\n")))
+        lines = range(first, first + count_byte(data, b"\n") + (data[-1] != ord("\n")))
         yield Block(data, lines, quotes % 2 == 0, not stream.peek(1))
         first = lines.stop
 
 
 def _view(buffer: Any) -> memoryview:
     return memoryview(buffer).cast("B")
-
-
-def _count(data: bytes | memoryview, byte: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
 
 
 def parse_ahead(parse: Callable[[Item], Parsed], blocks: Iterable[Item]) -> Iterator[Parsed]:

@@ -1,7 +1,7 @@
 """CSV and its kin: finding the header, and making sure that every line is accounted for.
 
-`plain_csv.py` reads a block if only numbers are wanted of it, and nothing in it is odd. Arrow reads
-one when each of its lines is one row with values of the declared types. Any other block
+`plain_csv.py` reads a block if nothing in it is odd. Failing that, Arrow reads it if each of its
+lines is one row with values of the declared types. Any other block
 goes to the standard library's strict reader, which knows the line that each row is on.
 """
 
@@ -98,15 +98,13 @@ class _Reader:
 
     def _read_plain(self, block: Block) -> dict[Any, Any] | None:
         delimiter, escape = self.header.dialect
-        if escape or delimiter == " " or len(self._numeric) < len(self.fields):
+        if escape or delimiter == " ":
             return None
-        wanted, point = sorted(set(self._numeric)), self.job.notation.decimal
-        table = read_plain(
-            block.data, len(block.lines), self.header.width, wanted, delimiter, point
-        )
-        if table is None:
-            return None
-        return {name: pa.array(table[wanted.index(field)]) for name, field in self.fields.items()}
+        numeric = [int(field) for field, kind in self._types.items() if kind == pa.float64()]
+        textual = list({*self.fields.values()} - {*numeric})
+        rows, point = len(block.lines), self.job.notation.decimal
+        found = read_plain(block.data, rows, self.header.width, numeric, textual, delimiter, point)
+        return found and {name: found[field] for name, field in self.fields.items()}
 
     def _may_mislead_arrow(self, block: Block) -> bool:
         """It reads on after a quote that was meant as escaped, and parts fields at each space."""

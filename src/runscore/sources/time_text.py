@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from runscore.inputs.times import ISO_DATE_LENGTH, ISO_SHAPE, parse_iso
 from runscore.sources.cells import NUMBER, as_arrow, refuse
+from runscore.sources.notation import BadCell
 from runscore.sources.time_formats import TimeFormat
 
 _NUMBER = re.compile(NUMBER)
@@ -34,6 +35,10 @@ def parse(column: Any, form: TimeFormat | None, dates_differ: bool) -> Any:
     Without `form`, the text is ISO 8601 or numbers. Unless `dates_differ` from midnights in UTC,
     the two may be merged.
     """
+    if isinstance(column, pa.DictionaryArray) and 2 * len(column.dictionary) < len(column):
+        with suppress(BadCell):  # the whole column is then read, to find the row
+            if isinstance(values := parse(column.dictionary, form, dates_differ), pa.Array):
+                return values.take(column.indices)
     text = _as_text(column)
     if form:
         values, unread = _parse_each(text, form.parse)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from runscore.sources.blocks import Block
 from runscore.sources.job import Job, Piece
+from runscore.sources.searches import holds_letters
 
 _FLAW = "looks like a row of totals (--keep-totals, or keep_totals=True, scores such rows)"
 _NEVER_DATA = re.compile(r"(sub[ -]?|grand )totals?:?", re.IGNORECASE)
@@ -22,9 +23,9 @@ _FEWEST_TERMS = 3  # of a sum with no label: 1, 2, 3 is data
 
 
 def may_have_labels(block: Block) -> bool:
-    """Apart, these searches are several times quicker than as one, and those for a letter most."""
-    words = r"(?i)totals?\b", r"(?i)sums?\b"
-    return any(map(block.holds, "lLmM")) and any(map(block.holds, words))
+    """The search for a word is slow, so one for three of its letters comes first."""
+    words = {b"tal": r"(?i)totals?\b", b"sum": r"(?i)sums?\b"}
+    return any(holds_letters(block.data, part) and block.holds(words[part]) for part in words)
 
 
 def total_labels(lines: Any, delimiter: str) -> dict[int, str]:
