@@ -20,6 +20,7 @@ ROW = {"y_true": 1, "a": 2, "b": 3, "a-lo": 0, "a-hi": 2, "b-lo": 2, "b-hi": 4, 
         "--y-pred a --y-pred b --metrics wql:0.1:0.9 --column quantiles={model}-lo,{model}-hi",
         "--metrics wql:0.1:0.5:0.9 --column quantiles=a-lo,a,c",
         "--y-pred a --metrics mae,wql:0.1:0.5:0.9 --column quantiles=a-lo,a,c",
+        "--y-pred a --metrics mae,coverage:0.8 --column lower=a --column upper=a",
     ],
 )
 def test_columns_are_named_as_for_score(watch, folder, options):

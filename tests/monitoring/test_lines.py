@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import runscore as rs
+from runscore.monitoring.joining.decoded import count_lines
 from runscore.monitoring.service.decoding import Naming
 from runscore.monitoring.service.inbox import Inbox
 from runscore.monitoring.service.lines import LONGEST_LINE, Cutter
@@ -153,3 +154,8 @@ def test_no_line_raises_since_a_journal_would_replay_it_at_each_start(time_forma
     monitor, _ = fed(lines, metric, ("city", "model"), time_format)
     stats = rs.loads(rs.dumps(monitor)).stats
     assert len(rows) <= stats.logged == stats.matched + sum(stats[1:])
+
+
+@pytest.mark.parametrize("text", [b"", b"a", b"\n" * 1000, b"ab\n\x8a" * 333 + b"\n"])
+def test_lines_are_counted(text):
+    assert count_lines(text) == text.count(b"\n")

@@ -205,12 +205,12 @@ def _subscription(
     accept_loss: bool,
     **_: Any,
 ) -> Subscription | None:
-    from runscore.monitoring.service.kafka import Subscription
-
     if not (kafka and topics):
         if kafka or topics or kafka_config or shard or accept_loss:
             raise ValueError("--kafka and --topic go together, and Kafka's other options need them")
         return None
+    from runscore.monitoring.service.kafka import Subscription
+
     settings = {}
     lines = kafka_config.read_text("utf-8-sig").splitlines() if kafka_config else []
     for number, line in enumerate(map(str.strip, lines), 1):

@@ -21,13 +21,14 @@ from runscore.monitoring.alerts import Change
 from runscore.monitoring.monitor import Monitor
 from runscore.monitoring.service.inbox import Inbox
 from runscore.monitoring.service.watcher import Watcher
-from runscore.monitoring.service.webhooks import Webhook
 from runscore.sources.keys import join_spellings
 from runscore.support.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
+
+    from runscore.monitoring.service.webhooks import Webhook
 
 COMPLAINTS_A_MINUTE = 20
 MOST_CHANGES = 10_000  # in one line of JSON
@@ -67,6 +68,8 @@ class Display(logging.Handler):
             logging.getLogger("runscore").addHandler(self)
             stack.callback(logging.getLogger("runscore").removeHandler, self)
             if webhook:
+                from runscore.monitoring.service.webhooks import Webhook
+
                 self._webhook = stack.enter_context(Webhook(webhook, self.complain))
             if self._draws:
                 from rich.live import Live

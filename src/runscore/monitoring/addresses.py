@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import socket
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Any
 from urllib.parse import urlsplit
 
 SENDER = "Idempotency-Key"
@@ -61,12 +61,15 @@ class Endpoint:
         self.host, self._parts, self._timeout = parts.hostname, parts, timeout
         self.port = (443 if parts.scheme == "https" else 80) if parts.port is None else parts.port
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._connection: HTTPConnection | None = None
+        self._connection: Any = None
 
     def request(
         self, method: str, route: str, body: bytes | None, headers: dict[str, str]
     ) -> tuple[int, bytes]:
         """`route` is added to the URL's path, unless that ends with it."""
+        # Not at the top: with TLS and mail headers, it would slow the start of every watcher.
+        from http.client import HTTPConnection, HTTPException, HTTPSConnection
+
         kind = HTTPSConnection if self._parts.scheme == "https" else HTTPConnection
         connection = self._connection or kind(self.host, self.port, timeout=self._timeout)
         self._connection, path = connection, self._parts.path

@@ -187,12 +187,12 @@ class Booker(Scorer):  # type: ignore[misc]
             self._counts.evicted += 1 + ledger.rows_in(slot)
             return ledger.drop(slot)
         entry = ledger.entry(slot)
-        details = ledger.details[slot] if entry.is_filled else None
+        details = ledger.details[slot] if entry.more_bytes else None
         held = cython.declare(Half, Half(entry.side, entry.time, entry.value, entry.weight))
         label, prediction = cython.address(held), half
         if half.side == LABEL:
             label, prediction = half, cython.address(held)
-            key, guesses = ledger.keys[slot] if entry.is_filled else None, details
+            key, guesses = ledger.keys[slot] if entry.more_bytes else None, details
         else:
             outputs, guesses = details, None if guess is None else (guess,)
         ledger.move(slot, MATCHED, self._clock.now)

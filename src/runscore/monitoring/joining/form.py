@@ -69,8 +69,10 @@ class Form:
         self.zone = next((each.date_zone for each in schemas if each.date_zone is not UTC), UTC)
         self._needs: dict[tuple[str | None, bool], list[str]] = {}
         has_inputs = any(each.inputs != ("y_true", "y_pred") for each in schemas)
-        self.takes_plain = not (self.per_output or has_inputs) and self.needs() == ["y_pred"]
-        """Whether one number is all that any prediction needs."""
+        self.is_scalar = not (self.per_output or has_inputs)
+        """Whether one number is all that a model predicts."""
+        self.takes_plain = self.is_scalar and self.needs() == ["y_pred"]
+        """Whether that also goes for a prediction without a model's name."""
 
     def needs(self, model: str | None = None, is_shadow: bool = False) -> list[str]:
         """The values without which a view would have to refuse the prediction."""

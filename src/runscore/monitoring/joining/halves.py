@@ -128,7 +128,8 @@ class Reader:
         """Fill in the value and the weight. A prediction that is not plain is returned instead."""
         if w is not None:
             half.weight = as_weight(w)
-        is_bare: bint = self.takes_plain and not inputs and type(y_pred) is not dict
+        is_one: bint = self.takes_plain or (model is not None and self.form.is_scalar)
+        is_bare: bint = is_one and not inputs and type(y_pred) is not dict
         if is_bare and model is None and not shadow:
             half.value = as_number(y_pred, "y_pred")
             return None

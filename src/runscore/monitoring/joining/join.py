@@ -14,7 +14,9 @@ from cython import Py_ssize_t, bint
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN, int64_t
 from cython.cimports.runscore.inputs.clock import may_be_naive
+from cython.cimports.runscore.monitoring.joining import decoded
 from cython.cimports.runscore.monitoring.joining.clocks import Clock
+from cython.cimports.runscore.monitoring.joining.decoded import LineReader, field
 from cython.cimports.runscore.monitoring.joining.halves import Half, Reader, is_plain, nanoseconds
 from cython.cimports.runscore.monitoring.joining.ledger import LABEL, PREDICTION, Counts, Ledger
 from cython.cimports.runscore.monitoring.joining.pacing import Pacer
@@ -137,7 +139,8 @@ class Join(Pacer):  # type: ignore[misc]
         for i in range(len(ids)):
             if not i % _STRETCH:
                 PyErr_CheckSignals()
-                self._ledger.warm(ids[i : i + _STRETCH])
+                for each in ids[i : i + _STRETCH]:
+                    self._ledger.expect(each)
             if names:
                 inputs = dict(zip(names, [column[i] for column in others], strict=True))
             if is_label:
@@ -148,16 +151,22 @@ class Join(Pacer):  # type: ignore[misc]
                 )
         return 0
 
-    def log_lines(self, lines: list[Any], key_of: Any, inputs_of: Any) -> list[tuple[int, str]]:
+    def log_lines(self, lines: list[Any], reader: LineReader) -> list[tuple[int, str]]:
         """Log decoded lines, or None for a blank. Returns each invalid one's place and reason."""
-        faults, ids = [], [None if line is None else line.id for line in lines]
-        self._ledger.warm(ids)
+        faults, inputs_of = [], reader.inputs_of
+        for line in lines:
+            if line is not None:
+                reader.look_at(line)
+                self._ledger.expect(field(reader, line, decoded.ID))
         self._read_clock()
         for i in range(len(lines)):
             line = lines[i]
             if line is None:
                 continue
-            id, y_true, y_pred, t = ids[i], line.y_true, line.y_pred, line.t
+            reader.look_at(line)
+            id, t = field(reader, line, decoded.ID), field(reader, line, decoded.T)
+            y_true = field(reader, line, decoded.Y_TRUE)
+            y_pred = field(reader, line, decoded.Y_PRED)
             try:
                 if self._doubts(t) and midnights.shows_instants(t):
                     self._doubts_midnights = False
@@ -165,16 +174,16 @@ class Join(Pacer):  # type: ignore[misc]
                 self.refuse(1 + (y_true is not None and y_pred is not None), error)
                 faults.append((i, self.last_error))
                 continue
-            time = line.t_ns
+            time = field(reader, line, decoded.T_NS)
             time = nanoseconds(t, self._zone) if time is None else time
             inputs = None
             if inputs_of is not None:
                 y_pred, inputs = inputs_of(line)
             if y_pred is not None or inputs is not None:
-                key = None if key_of is None else key_of(line)
-                refused = self._log(
-                    id, y_pred, time, key, line.w, line.model, line.shadow, inputs, y_true
-                )
+                key, w = reader.key_of(line), field(reader, line, decoded.W)
+                model = field(reader, line, decoded.MODEL)
+                shadow = field(reader, line, decoded.SHADOW)
+                refused = self._log(id, y_pred, time, key, w, model, shadow, inputs, y_true)
             elif y_true is not None:
                 refused = self._log_label(id, y_true, time)
             else:
@@ -268,16 +277,3 @@ class Join(Pacer):  # type: ignore[misc]
         ahead = sum([(row[2] is not None) + (row[3] is not None) for row in self._ahead])
         counts, pending = self._counts, self._ledger.pending.rows + ahead
         return counts, pending
-
-
-def stamp(lines: list[Any], timestamps: Any) -> None:
-    """Give each decoded line without a time that of its message: (whether known, milliseconds)."""
-    latest: int64_t = -1
-    time = None
-    for line in lines:
-        is_known, milliseconds = next(timestamps)
-        if line is not None and line.t is None and line.t_ns is None and is_known:
-            if latest != cython.cast(int64_t, milliseconds):
-                latest = milliseconds
-                time = latest * 1_000_000 if 0 <= latest < 1 << 43 else None
-            line.t_ns = time

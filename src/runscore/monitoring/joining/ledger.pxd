@@ -12,10 +12,10 @@ cdef struct Entry:
     double weight
     uint32_t tag
     int side
-    int bytes  # with its id, but without its key and details
+    int bytes  # with its id
     int before  # neighbours in a queue's list; in its heap, -1 and the place
     int after
-    bint is_filled  # whether it has a key or details, which saves looking them up
+    int more_bytes  # of its key and details; 0 if it has neither, which saves looking them up
 
 cdef struct Counts:
     int64_t logged, matched, expired, evicted, duplicate, invalid, further, limited
@@ -38,7 +38,7 @@ cdef Guess new_guess(object y_pred, int64_t time, double weight, object key)
 @cython.final
 cdef class Queue:
     cdef Buffer entries, heap
-    cdef int head, tail, heaped
+    cdef int head, tail, heaped, scout
     cdef Py_ssize_t size, rows, bytes
 
     cdef Entry* entry(self, int slot) noexcept
@@ -58,7 +58,7 @@ cdef class Ledger:
     cdef uint64_t salt
     cdef uint32_t mask
     cdef int64_t serial
-    cdef int free, warmed
+    cdef int free
 
     cdef Entry* entry(self, int slot) noexcept
     cdef uint32_t tag(self, object id) except? 0
@@ -67,12 +67,10 @@ cdef class Ledger:
     cdef int move(self, int slot, int side, int64_t time) except -1
     cdef Queue queue_of(self, int slot)
     cdef Py_ssize_t rows_in(self, int slot) except -1
-    cdef int tally(self, int slot, int sign) except -1
     cdef int fill(self, int slot, object key, object details) except -1
     cdef int drop(self, int slot) except -1
     cdef void place(self, Bin bin) noexcept
     cdef int expect(self, object id) except -1
-    cdef int warm(self, list ids) except -1
     cdef int drop_first(self, Queue queue) except -1
     cdef bint is_crowded(self) noexcept
     cdef int widen(self) except -1

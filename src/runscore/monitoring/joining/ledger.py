@@ -16,18 +16,19 @@ import numpy as np
 from cython import Py_ssize_t, bint, double, p_int, pointer, void
 from cython.cimports.cpython.list import PyList_GET_ITEM
 from cython.cimports.cpython.object import PyObject
-from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import INT32_MAX, int64_t, uint32_t, uint64_t
 from cython.cimports.runscore.monitoring.joining.ledger import FREE, MATCHED, PREDICTION, Bin, Entry
 from cython.cimports.runscore.support.capi import PyObject_GC_UnTrack
 from cython.cimports.runscore.support.memory import Buffer, address, new_buffer
 from cython.cimports.runscore.support.structs import prefetch
 
-_LOOK_AHEAD = cython.declare(cython.int, 32)
+_LOOK_AHEAD = cython.declare(cython.int, 16)
+_RESTART = cython.declare(cython.int, 61)  # entries, on average, until a scout is set anew
 ENTRY = np.dtype(
     [
         *[("time", "i8"), ("serial", "i8"), ("value", "f8"), ("weight", "f8")],
         *[("tag", "u4"), ("side", "intc"), ("bytes", "intc")],
-        *[("before", "intc"), ("after", "intc"), ("is_filled", "intc")],
+        *[("before", "intc"), ("after", "intc"), ("more_bytes", "intc")],
     ]
 )
 _SLOT_BYTES = cython.declare(cython.int, 120)  # an entry, its places in the lists, and its bins
@@ -86,7 +87,7 @@ class Queue:
 
     def __init__(self, entries: Buffer) -> None:
         self.entries, self.heap = entries, new_buffer(cython.sizeof(cython.int))
-        self.head = self.tail = self.heaped = self.size = self.rows = self.bytes = 0
+        self.head = self.tail = self.scout = self.heaped = self.size = self.rows = self.bytes = 0
 
     def entry(self, slot: cython.int) -> pointer[Entry]:
         return cython.cast(pointer[Entry], self.entries.data) + slot
@@ -166,7 +167,6 @@ class Ledger:
             PyObject_GC_UnTrack(cython.cast(pointer[PyObject], column))
         self.salt, self.mask, self.serial, self.free = secrets.randbits(64) | 1, 7, 0, 0
         self.bins: pointer[Bin] = cython.NULL
-        self.warmed = 0
         self.entries.at(0)
         self.widen()
 
@@ -206,7 +206,7 @@ class Ledger:
         """Give an entry another side or time, and empty it."""
         entry = self.entry(slot)
         if entry.side != FREE:
-            if entry.is_filled:
+            if entry.more_bytes:
                 self.fill(slot, None, None)
             queue = self.queue_of(slot)
             queue.remove(slot)
@@ -226,18 +226,15 @@ class Ledger:
         details = self.details[slot]
         return len(details) if details is not None and self.entry(slot).side == PREDICTION else 1
 
-    def tally(self, slot: cython.int, sign: cython.int) -> cython.int:
-        """Add an entry's key and details to its queue's totals, or take them off."""
-        queue = self.queue_of(slot)
-        queue.rows += sign * self.rows_in(slot)
-        queue.bytes += sign * (_bytes_of(self.keys[slot]) + _bytes_of(self.details[slot]))
-        return 0
-
     def fill(self, slot: cython.int, key: object, details: object) -> cython.int:
-        self.tally(slot, -1)
+        """Give an entry its key and details, and bring its queue's totals up to date."""
+        entry, queue = self.entry(slot), self.queue_of(slot)
+        size: cython.int = min(_bytes_of(key) + _bytes_of(details), INT32_MAX)
+        queue.bytes, entry.more_bytes = queue.bytes + size - entry.more_bytes, size
+        queue.rows -= self.rows_in(slot)
         self.keys[slot], self.details[slot] = key, details
-        self.entry(slot).is_filled = key is not None or details is not None
-        return self.tally(slot, 1)
+        queue.rows += self.rows_in(slot)
+        return 0
 
     def drop(self, slot: cython.int) -> cython.int:
         self.move(slot, FREE, 0)
@@ -263,30 +260,27 @@ class Ledger:
         bins[place] = bin
 
     def expect(self, id: object) -> cython.int:
-        """Ask for an id's bin, so that it comes while the row is checked."""
-        prefetch(self.bins + (self.tag(id) & self.mask))
-        return 0
-
-    def warm(self, ids: list) -> cython.int:  # type: ignore[type-arg]
-        """Fetch the bins of ids that are about to be looked up, so that cache misses overlap."""
-        for id in ids:
-            if type(id) is str or type(id) is int:
-                self.expect(id)
+        """Fetch the bin of an id that is about to be looked up, so that cache misses overlap."""
+        if type(id) is str or type(id) is int:
+            prefetch(self.bins + (self.tag(id) & self.mask))
         return 0
 
     def drop_first(self, queue: Queue) -> cython.int:
-        """Drop the oldest entry. Now and then, first fetch the next ones' bins and ids.
+        """Drop the oldest entry, and fetch what the one some way behind it will need.
 
-        Their cache misses then overlap, where each would otherwise be waited for alone.
+        `queue.scout` is only a hint: a slot that has since been reused costs no more than time.
         """
-        self.warmed -= 1
-        slot = queue.head if self.warmed < 0 else 0
-        while slot and self.warmed < _LOOK_AHEAD:
-            prefetch(self.bins + (self.entry(slot).tag & self.mask))
-            prefetch(PyList_GET_ITEM(self.ids, slot))
-            slot, self.warmed = self.entry(slot).after, self.warmed + 1
-        self.warmed = max(0, self.warmed)
-        return self.drop(queue.first())
+        slot = queue.first()
+        if slot == queue.head:
+            if not self.entry(slot).serial % _RESTART or not queue.scout:
+                queue.scout = slot
+                for _ in range(_LOOK_AHEAD):
+                    queue.scout = queue.scout and self.entry(queue.scout).after
+            scout = self.entry(queue.scout)
+            prefetch(self.bins + (scout.tag & self.mask))
+            prefetch(PyList_GET_ITEM(self.ids, queue.scout))
+            queue.scout = scout.after
+        return self.drop(slot)
 
     def is_crowded(self) -> bint:
         """Whether `widen` must come before the next `add`."""

@@ -30,8 +30,8 @@ class Encoder:
         self, id: Any, t: Any, key: Any, w: Any, model: Any, shadow: Any, values: dict[str, Any]
     ) -> list[str]:
         """A line for each row. One that is invalid says why, so that the watcher counts it."""
-        if is_plain(id) and t is None:
-            return [_line(id, events.NOW, key, w, model, shadow, values)]
+        if is_plain(id) and not may_be_naive(t):
+            return [_line(id, events.as_nanoseconds(t), key, w, model, shadow, values)]
         count = 1
         try:
             count = events.count_rows(id) or 1
@@ -92,7 +92,9 @@ def _line(
         else:  # stamped here, so that a wait in the buffer does not move the row in time
             fields["t_ns"] = time.time_ns() if t == events.NOW else int(t)
         if key is not None:
-            fields["key"] = key if is_plain(key) else events.bounded_key(key)
+            is_short = type(key) is tuple and len(key) <= events.MOST_PARTS
+            is_ready = all(map(is_plain, key)) if is_short else is_plain(key)
+            fields["key"] = key if is_ready else events.bounded_key(key)
         if w is not None:
             fields["w"] = as_weight(w)
         if model is not None:
@@ -105,7 +107,9 @@ def _line(
 
 
 def _numbers(value: Any, name: str) -> Any:
-    return as_vector(value, name, False) if events.is_sequence(value) else as_number(value, name)
+    if type(value) is not float and events.is_sequence(value):
+        return as_vector(value, name, False)
+    return as_number(value, name)
 
 
 def _refusal(error: Exception) -> str:

@@ -9,14 +9,14 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from importlib import import_module
 from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 from runscore.inputs.clock import END_SECOND, INVALID
-from runscore.inputs.times import as_times, parse_iso
+from runscore.inputs.times import as_times
+from runscore.monitoring.joining import decoded
 from runscore.monitoring.joining.events import as_nanoseconds
 from runscore.monitoring.joining.form import MODEL, Form
 from runscore.monitoring.service.lines import LONGEST_LINE, TOO_LONG
@@ -100,8 +100,9 @@ class Decoder:
         self._spellings: dict[str, str] = {}  # by attribute, as last seen
         self._unused: dict[str, None] = {}
         self._reads_seconds = False
-        self.key_of = self._key_reader()
-        self.inputs_of = None if form.names == ["y_pred"] else _inputs_reader(values)
+        parts = [self._attributes[name] for name in naming.by if name != MODEL] or ["key"]
+        self.reader = decoded.LineReader(parts if naming.by else [], _tidy)
+        self._values = values
         self._compile()
         if naming.time_format:  # a bad one is refused at the start
             times(["0"], naming.time_format, self._zone)
@@ -126,30 +127,21 @@ class Decoder:
             "Line", fields, rename=names | unused, gc=False, forbid_unknown_fields=True
         )
         self._quick = self._msgspec.json.Decoder(self._line, strict=False)  # decimals come quoted
+        self._choose_inputs()
 
-    def _key_reader(self) -> Callable[[Any], Any] | None:
-        """Reads the `by` fields; or `key`, as a client sends it, from a line that has none."""
-        parts = [self._attributes[name] for name in self._naming.by if name != MODEL] or ["key"]
-        read, absent = attrgetter(*parts), None if len(parts) == 1 else (None,) * len(parts)
-
-        def key_of(line: Any) -> Any:
-            key: Any = read(line)
-            if key == absent and line.key is not None:
-                key = line.key
-            if type(key) is str:
-                return _tidy(key)
-            if type(key) in (tuple, list):
-                return tuple([_tidy(part) if type(part) is str else part for part in key])
-            return key
-
-        return key_of if self._naming.by else None
+    def _choose_inputs(self) -> None:
+        """Most streams have `y_pred` alone, even where a view could take more."""
+        others = {each for name, own in self._values.items() if name != "y_pred" for each in own}
+        is_plain = self._values.get("y_pred") == ["y_pred"] and others.isdisjoint(self._spellings)
+        if self._has_had_dicts or not is_plain:
+            self.reader.inputs_of = _inputs_reader(self._values)
 
     def decode(self, text: bytes) -> list[Any]:
         """A decoded line for each line of the text, or None for a blank one."""
         if len(text) <= LONGEST_LINE:
             try:
                 lines: list[Any] = self._quick.decode_lines(text)
-                if len(lines) == text.count(b"\n"):
+                if len(lines) == decoded.count_lines(text):
                     return self._with_times(lines)
             except (ValueError, RecursionError):
                 pass
@@ -190,7 +182,9 @@ class Decoder:
             for name, attribute in self._by_model.items()
             if type(record.get(name)) is dict
         }
-        self._has_had_dicts |= bool(dicts)
+        if dicts and not self._has_had_dicts:
+            self._has_had_dicts = True
+            self._choose_inputs()
         spellings = {
             self._loose[plain(name)]: name for name in record if plain(name) in self._loose
         }
@@ -218,23 +212,12 @@ class Decoder:
     def _with_times(self, lines: list[Any]) -> list[Any]:
         """Leave each line's time in `t_ns`, or in `t` if it is plainly seconds."""
         if "t_ns" in self._spellings:
-            for line in lines:
-                if line.t_ns is not None and not INVALID < line.t_ns < END_SECOND * 10**9:
-                    line.t_ns = INVALID
-        if "t" not in self._spellings:
-            return lines
-        unusual, has_format = [], self._naming.time_format is not None
-        low = SMALLEST_SECONDS if self._reads_seconds else END_SECOND
-        for line in lines:
-            t = line.t
-            if t is None or (type(t) in (float, int) and low <= t < END_SECOND):
-                continue
-            if type(t) is str and not has_format and (moment := parse_iso(t)):
-                line.t = moment
-            else:
-                unusual.append(line)
-        if unusual:
-            self._read_times(unusual)
+            decoded.check_nanoseconds(lines)
+        if "t" in self._spellings:
+            smallest = SMALLEST_SECONDS if self._reads_seconds else END_SECOND
+            is_iso = self._naming.time_format is None
+            if unusual := decoded.read_usual_times(lines, smallest, is_iso):
+                self._read_times(unusual)
         return lines
 
     def _read_times(self, lines: list[Any]) -> None:
@@ -299,13 +282,8 @@ def _vector_reader(attributes: list[str]) -> Callable[[Any], Any]:
     return vector_of
 
 
-@lru_cache(maxsize=10_000)
-def _tidy_short(key: str) -> Any:
-    return import_module("runscore.sources.cells").labels([key])[0]
-
-
 def _tidy(key: str) -> Any:
-    return _tidy_short(key) if len(key) < 2000 else key  # the monitor will refuse a long one
+    return import_module("runscore.sources.cells").labels([key])[0]
 
 
 def _number(text: str, name: str) -> Any:

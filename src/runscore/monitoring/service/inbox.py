@@ -87,9 +87,8 @@ class Inbox:
 
     def log(self, lines: list[Any]) -> list[tuple[int, str]]:
         """Log decoded lines, holding the lock. Returns each invalid one's place, and the reason."""
-        readers = self.decoder.key_of, self.decoder.inputs_of
         self.diagnosis.look_at(lines)
-        return self.monitor.log_lines(lines, *readers)
+        return self.monitor.log_lines(lines, self.decoder.reader)
 
     def progress(self) -> dict[str, Any]:
         journal = self.journal and [self.journal.name, self.journal.last]

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runscore.inputs.clock import from_seconds
+from runscore.monitoring.joining.decoded import stamp
 from runscore.monitoring.joining.events import as_nanoseconds
-from runscore.monitoring.joining.join import stamp
 from runscore.monitoring.periods import nanoseconds
 from runscore.monitoring.service.inbox import Inbox
 from runscore.monitoring.service.ordering import EARLIEST, LATEST, Backlog, interleave

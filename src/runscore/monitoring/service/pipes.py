@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from runscore.monitoring.joining.decoded import count_lines
 from runscore.monitoring.service.inbox import Inbox
 from runscore.monitoring.service.lines import PIECE_BYTES, Cutter
 from runscore.monitoring.service.threads import OnEnd, start
@@ -29,7 +30,7 @@ def reading(descriptor: int, inbox: Inbox, on_end: OnEnd) -> Iterator[None]:
                     stopped, lines, "standard input", done, None
                 ):
                     return
-            done += lines.count(b"\n")
+            done += count_lines(lines)
 
     start(read, on_end)
     try:

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runscore.monitoring.addresses import GREETING, socket_address
+from runscore.monitoring.joining.decoded import count_lines
 from runscore.monitoring.service.inbox import Inbox
 from runscore.monitoring.service.lines import PIECE_BYTES, Cutter
 from runscore.monitoring.service.threads import OnEnd, start
@@ -140,7 +141,7 @@ class _Server:
         is_taken = self._inbox.insist(
             self.stopped, lines, stream.origin, stream.done, stream.sender
         )
-        stream.done += is_taken * lines.count(b"\n")
+        stream.done += is_taken * count_lines(lines)
         return is_taken
 
     def _acknowledge(self, connection: socket.socket) -> None:

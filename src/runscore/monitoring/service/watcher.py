@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import time
 from collections.abc import Callable
@@ -10,15 +11,17 @@ from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from runscore.monitoring.addresses import TOKEN_VARIABLE, Endpoint
 from runscore.monitoring.service import pipes, sockets
 from runscore.monitoring.service.checkpoints import Checkpoints, checkpointing
-from runscore.monitoring.service.drawing import Page
 from runscore.monitoring.service.inbox import Inbox
-from runscore.monitoring.service.kafka import Subscription, consuming
 from runscore.support.extras import require_extra
+
+if TYPE_CHECKING:
+    from runscore.monitoring.service.drawing import Page
+    from runscore.monitoring.service.kafka import Subscription
 
 _STOPPING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
@@ -96,6 +99,8 @@ class Watcher(ExitStack):
         self._open(pipes.reading(descriptor, self._inbox, self.end))
 
     def consume(self, subscription: Subscription) -> None:
+        from runscore.monitoring.service.kafka import consuming
+
         self._open(consuming(subscription, self._inbox, self.end))
 
     def _open(self, source: Any) -> Any:
@@ -103,6 +108,7 @@ class Watcher(ExitStack):
 
     def run(self, refresh: Callable[[], None], every: float) -> None:
         """Call `refresh` every so many seconds, until the input or a signal ends the run."""
+        gc.freeze()  # modules and a resumed state are here to stay, so no collection need walk them
         checkpoints, refresh_at = self._checkpoints, time.monotonic() + every
         while True:
             wake = min(refresh_at, checkpoints.due) if checkpoints else refresh_at
