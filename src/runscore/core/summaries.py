@@ -57,6 +57,8 @@ class Summaries:
     """The names of the cells' blocks."""
     durations: Integers | None = None
     """For blocks without names: the 2ⁿ nanoseconds of the aligned span that each cell covers."""
+    positions: Integers | None = None
+    """If given, the spans start at these rows and `durations` count rows. Each has one time."""
 
 
 def from_summaries(template: Template, *ways: Summaries) -> Template:
@@ -110,10 +112,12 @@ def _keys(blueprint: Blueprint, cells: Summaries) -> list[Any] | None:
 def _places(blueprint: Blueprint, cells: Summaries) -> list[tuple[int, int, int, int]]:
     """For each cell: its bucket's label or epoch, and its block's moment, position and shift."""
     schema, zeros = blueprint.schema, [0] * len(cells.rows)
-    is_by_time = schema.has_blocks and schema.timed and cells.blocks is None
-    _require_each(cells, "durations", is_by_time)
+    has_spans = schema.has_blocks and cells.blocks is None
+    is_by_row = has_spans and (cells.positions is not None or not schema.timed)
+    _require_each(cells, "durations", has_spans)
+    _require_each(cells, "positions", is_by_row)
     _require_each(cells, "times", schema.timed)
-    _require_each(cells, "blocks", schema.has_blocks and not is_by_time)
+    _require_each(cells, "blocks", schema.has_blocks and not has_spans)
     labels = times = zeros if cells.times is None else cells.times.tolist()
     require(FIRST_SECOND * 10**9 <= min(times) <= max(times) < END_SECOND * 10**9, "a time is bad")
     if schema.grid is not None:
@@ -126,6 +130,10 @@ def _places(blueprint: Blueprint, cells: Summaries) -> list[tuple[int, int, int,
         return list(zip(labels, zeros, names, zeros, strict=True))
     durations = cells.durations.tolist()
     require(all(n > 0 and n.bit_count() == 1 for n in durations), "a duration is no power of two")
+    if cells.positions is not None:
+        starts, shifts = cells.positions.tolist(), [n.bit_length() - 1 for n in durations]
+        require(min(starts) >= 0 and max(starts + durations) < 2**53, "a position is bad")
+        return list(zip(labels, times, starts, shifts, strict=True))
     return [
         (label, time - time % duration, 0, 63 + duration.bit_length())
         for label, time, duration in zip(labels, times, durations, strict=True)

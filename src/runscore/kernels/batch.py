@@ -19,11 +19,13 @@ from cython.cimports.runscore.kernels.definitions import Rows
 from cython.cimports.runscore.kernels.kernel import Kernel
 from cython.cimports.runscore.support.memory import grow, release
 from cython.cimports.runscore.support.structs import CHUNK
+from cython.cimports.runscore.support.threads import run_parts, thread_count
 
 from runscore.inputs.clock import END_SECOND, FIRST_SECOND
 
 FIRST_TIME = cython.declare(int64_t, FIRST_SECOND * 10**9)
 LAST_TIME = cython.declare(int64_t, END_SECOND * 10**9 - 1)
+Stretch = cython.struct(times=pointer[int64_t], n=Py_ssize_t, span=int64_t[2], is_valid=bint)
 
 
 @cython.freelist(4)
@@ -74,10 +76,8 @@ class Batch:
             rows.count if rows.times.stride else min(1, rows.count),
         )
         # Times are in the order of their bits, unless they are negative floats.
-        given = cython.cast(pointer[int64_t], rows.times.data)
-        is_valid = loops.widen_span(given, n, span) and (
-            span[0] >= 0 or rows.times.format != ord("d")
-        )
+        is_valid = _find_span(cython.cast(pointer[int64_t], rows.times.data), n, span)
+        is_valid &= span[0] >= 0 or rows.times.format != ord("d")
         memcpy(times, span, 16)
         chunks.convert_times(rows, times, 2, span)
         if not is_valid or span[0] == INT64_MIN or span[1] == INT64_MIN:
@@ -154,6 +154,30 @@ class Batch:
                         lane[0] = lane[0] if counts else NAN
             start, places = start + n, places + n
         free(space)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _find_part_span(argument: p_void, part: Py_ssize_t) -> bint:
+    own = cython.cast(pointer[Stretch], argument) + part
+    own.is_valid = loops.widen_span(own.times, own.n, own.span)
+    return True
+
+
+@cython.cfunc
+def _find_span(times: pointer[int64_t], n: Py_ssize_t, span: pointer[int64_t]) -> bint:
+    """`widen_span`, on several cores."""
+    parts, count = cython.declare(Stretch[16]), min(16, thread_count(n // 2))
+    is_valid: bint = True
+    for i in range(count):
+        start, stop = n * i // count, n * (i + 1) // count
+        parts[i] = Stretch(times + start, stop - start, [span[0], span[1]], True)
+    run_parts(_find_part_span, parts, count, n // 2, True)
+    for i in range(count):
+        span[0], span[1] = min(span[0], parts[i].span[0]), max(span[1], parts[i].span[1])
+        is_valid &= parts[i].is_valid
+    return is_valid
 
 
 def new_batch(kernel: Kernel, count: Py_ssize_t) -> Batch:

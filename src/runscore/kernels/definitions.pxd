@@ -31,7 +31,7 @@ cdef enum:              # how a tally starts
     TALLY_ROWS, TALLY_LIMIT, TALLY_WEIGHT
     MOST_TALLIED = 128
     MOST_STAGED = 32    # a deviance needs the rows themselves, so its tally takes fewer
-    MOST_CACHED = 8192  # tallies that are at hand without being asked for
+    MOST_CACHED = 8192  # tallies or cells that are at hand without being asked for
     SHORTEST_RUN = 96   # of rows in one cell, on average, for them to need no tally
     PADDED_CHUNK = CHUNK + AHEAD
 

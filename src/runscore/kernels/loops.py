@@ -264,11 +264,11 @@ def fade(
 ) -> void:
     """Halve each weight for every half-life before `end`. Whole halvings are done exactly."""
     fractions, powers = cython.declare(double[CHUNK]), cython.declare(double[CHUNK])
-    length: double = half_life
+    per_length: double = 1.0 / half_life
     for i in range(n):
         age = cython.cast(uint64_t, end) - cython.cast(uint64_t, times[i])
-        halvings = cython.cast(uint64_t, min(age / length, 1023.0))
-        rest = min(cython.cast(int64_t, age - halvings * half_life) / length, 2.0)
+        halvings = cython.cast(uint64_t, min(age * per_length, 1023.0))
+        rest = min(cython.cast(int64_t, age - halvings * half_life) * per_length, 2.0)
         fractions[i], bits = max(rest, -1.0), (1023 - halvings) << 52
         memcpy(powers + i, cython.address(bits), 8)
     elementary.exponentials(fractions, -0.6931471805599453, n, fractions, False)

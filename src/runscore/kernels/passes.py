@@ -15,7 +15,7 @@ from cython.cimports.runscore.kernels.batch import Batch, number
 from cython.cimports.runscore.kernels.definitions import Cut, Part
 from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel, new_parcels
 from cython.cimports.runscore.support.memory import grow, release
-from cython.cimports.runscore.support.structs import CHUNK, prefetch
+from cython.cimports.runscore.support.structs import CHUNK
 from cython.cimports.runscore.support.threads import run_parts
 
 LONGEST_PART = cython.declare(Py_ssize_t, 1 << 17)  # of values in one lane
@@ -44,7 +44,7 @@ def _take_part(argument: p_void, place: Py_ssize_t) -> bint:
 @cython.freelist(2)
 @cython.cclass
 class Pass:
-    """The parts of one pass. The first part's numbering ends up as that of the whole batch."""
+    """The parts of one pass. The first part's numbering of keys ends up as that of the batch."""
 
     batch: Batch
     cut: Cut
@@ -91,51 +91,46 @@ class Pass:
         return last
 
     @cython.cfunc
-    def gather(self, parcels: Parcels, part: pointer[Part], stays_apart: bint) -> void:
-        """Make a parcel of each of a part's cells, or add it to the parcel that it belongs to."""
-        layout, parcel = self.cut.rows.layout, blank_parcel()
-        chunk = Selection(0, 0, cython.NULL)
-        numbers, first = cython.declare(cython.int[CHUNK]), self.cut.parts
-        for i in range(part.size):
-            if part.last and part != first and not i % CHUNK:
-                chunk = Selection(0, min(CHUNK, part.size - i), _firsts(part.last) + i)
-                first.last = self.number(chunk, numbers, False)
-            place = 0 if not part.last else i if part == first else numbers[i % CHUNK]
-            parcel.cell = cython.cast(p_double, part.cells.data) + i * layout.width
-            if part.last and part != first and i % CHUNK + 8 < chunk.n:
-                soon = (
-                    parcels.each[min(numbers[i % CHUNK + 8], parcels.count - 1)].cell
-                    if parcels.count
-                    else parcel.cell
-                )
-                prefetch(soon)
-                prefetch(soon + 8)
-            if place < parcels.count and not stays_apart:
-                cells.move(layout, parcels.each[place].cell, parcel.cell)
-            elif parcel.cell[0]:
-                parcels.append(cython.address(parcel))
-        parcels.adopt(cython.address(part.cells), part.size)
+    def gather(self, parcels: Parcels, stays_apart: bint) -> void:
+        """Give each parcel the cells of its number, or each cell a parcel of its own."""
+        layout, blank = self.cut.rows.layout, blank_parcel()
+        for i in range(self.count):
+            part = self.cut.parts + i
+            for place in range(part.size):
+                cell = cython.cast(p_double, part.cells.data) + place * layout.width
+                if not cell[0]:
+                    continue
+                is_new: bint = stays_apart or place == parcels.count
+                parcel = parcels.append(cython.address(blank)) if is_new else parcels.each + place
+                if parcel.cell:
+                    cells.move(layout, parcel.cell, cell)
+                parcel.cell = parcel.cell or cell
+                parcel.rows = cython.cast(Py_ssize_t, parcel.cell[0])
+            parcels.adopt(cython.address(part.cells), part.size)
 
     @cython.cfunc
     def address(self, parcels: Parcels) -> void:
-        """Give each parcel the key, time and block of its first row."""
-        batch, rows, last = self.batch, self.cut.rows, self.cut.parts.last
-        numbers, by_key = cython.declare(cython.int[CHUNK]), last if rows.key_count else cython.NULL
-        is_refined: bint = rows.key_count and (rows.grid or rows.blocks)
+        """Give each parcel the key, time and block of its first row. Each cell has a parcel."""
+        batch, rows, parcel = self.batch, self.cut.rows, parcels.each
+        numbers, by_key = cython.declare(cython.int[CHUNK]), self.cut.parts.last
         only = batch.grid.bucket(rows.latest) if batch.grid is not None and parcels.count else 0
         for i in range(parcels.count):
-            parcel = parcels.each + i
-            if is_refined and not i % CHUNK:
-                chunk = Selection(0, min(CHUNK, parcels.count - i), _firsts(last) + i)
-                by_key = self.number(chunk, numbers, True)
-            parcel.group = numbers[i % CHUNK] if is_refined else i if rows.key_count else 0
-            parcel.time = batch.stamp(_firsts(last)[i]) if rows.grid else only
-            parcel.block = rows.blocks[_firsts(last)[i]] if rows.blocks else parcel.block
-            parcel.rows = cython.cast(Py_ssize_t, parcel.cell[0]) if parcel.cell else parcel.rows
+            parcels.each[i].time = only
+        for part in range(self.count):
+            last = self.cut.parts[part].last
+            is_numbered: bint = not rows.key_count or not (part or rows.grid or rows.blocks)
+            for i in range(last.index.size if last else 0):
+                if not (is_numbered or i % CHUNK):
+                    chunk = Selection(0, min(CHUNK, last.index.size - i), _firsts(last) + i)
+                    by_key = self.number(chunk, numbers, True)
+                parcel.group = numbers[i % CHUNK] if not is_numbered else i if rows.key_count else 0
+                parcel.time = batch.stamp(_firsts(last)[i]) if rows.grid else only
+                parcel.block = rows.blocks[_firsts(last)[i]] if rows.blocks else parcel.block
+                parcel += 1
         if batch.key_columns is not None and parcels.count:
             row: Py_ssize_t = 0
-            firsts = _firsts(by_key) if by_key else cython.address(row)
-            parcels.labels = batch.labels(firsts, by_key.index.size if by_key else 1)
+            firsts = _firsts(by_key) if rows.key_count else cython.address(row)
+            parcels.labels = batch.labels(firsts, by_key.index.size if rows.key_count else 1)
 
 
 @cython.cfunc
@@ -232,26 +227,15 @@ def survey(batch: Batch) -> Parcels:
 
 def fill(batch: Batch, parcels: Parcels, numbers: p_int) -> void:
     """Sum each row that counts up in the cell of the parcel that has its number."""
-    rows, layout = cython.address(batch.rows), batch.rows.layout
-    rows.numbers, rows.cell_count = numbers, parcels.count
+    batch.rows.numbers, batch.rows.cell_count = numbers, parcels.count
     whole = _plan_pass(batch, _sorted_length(batch), False)
     whole.run()
-    rows.cell_count = 0
-    for i in range(whole.count):
-        part = whole.cut.parts + i
-        for j in range(part.size):
-            cell = cython.cast(p_double, part.cells.data) + j * layout.width
-            parcel = parcels.each + j
-            if parcel.cell:
-                cells.move(layout, parcel.cell, cell)
-            else:
-                parcel.cell = cell
-            parcel.rows = cython.cast(Py_ssize_t, parcel.cell[0])
-        parcels.adopt(cython.address(part.cells), part.size)
+    batch.rows.cell_count = 0
+    whole.gather(parcels, False)
 
 
 def summarise(batch: Batch, run_length: Py_ssize_t) -> Parcels:
-    """A parcel for each key, bucket and block, with its rows summed up in a cell.
+    """Parcels with the rows summed up in cells: in each part, one for a key, bucket and block.
 
     Where all rows belong together, a `run_length` of 2^k cuts them at its multiples.
     """
@@ -262,8 +246,7 @@ def summarise(batch: Batch, run_length: Py_ssize_t) -> Parcels:
     whole = _plan_pass(batch, run_length or length, is_sorted_out)
     whole.run()
     parcels = new_parcels(batch.kernel)
-    parcels.reserve(whole.cut.parts.size)
-    for i in range(whole.count):
-        whole.gather(parcels, whole.cut.parts + i, run_length > 0)
+    parcels.reserve(whole.cut.parts.size * (whole.count if is_sorted_out else 1))
+    whole.gather(parcels, is_sorted_out or run_length)
     whole.address(parcels)
     return parcels

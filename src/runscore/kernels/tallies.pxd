@@ -7,4 +7,5 @@ cdef void _turn(Workspace* space, double* tally, double* lane, Py_ssize_t row) n
 cdef inline void _scatter(Scatter work, int sums, int centres, bint weighted, int kind) noexcept nogil
 cdef inline void _scatter_any(Scatter work) noexcept nogil
 cdef inline void _add_more(Workspace* space, double* tally, double* more, double* gaps, Py_ssize_t row, double w) noexcept nogil
+cdef inline void _raise_extremes(double* first, Py_ssize_t apart, int* numbers, double* values, Py_ssize_t n) noexcept nogil
 cdef bint scatter(Workspace* space, double* tallies, double* lanes, int* numbers, Py_ssize_t n, Py_ssize_t groups) noexcept nogil

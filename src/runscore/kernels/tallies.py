@@ -121,12 +121,6 @@ def _scatter(
                 prefetch(p + row + CHUNK)
             if work.is_large:
                 prefetch(tallies + numbers[row + AHEAD] * apart)
-                soon = tallies + numbers[row + AHEAD // 2] * apart
-                if not weighted and soon[TALLY_ROWS] == soon[TALLY_LIMIT]:  # it will be flushed
-                    lane = work.lanes + numbers[row + AHEAD // 2] * layout.width
-                    prefetch(lane)
-                    prefetch(lane + 7)
-                    prefetch(lane + layout.lane_width - 1)
             w = weights[row] if weighted else 1.0
             weight = tally[TALLY_WEIGHT if weighted else TALLY_ROWS] + w
             if weight > tally[TALLY_LIMIT] or (weighted and tally[TALLY_ROWS] == most):
@@ -190,6 +184,14 @@ def _add_more(
         staged[0], staged[MOST_STAGED] = space.registers[layout.deviances.each[i].term][row], w
 
 
+def _raise_extremes(
+    first: p_double, apart: Py_ssize_t, numbers: p_int, values: p_double, n: Py_ssize_t
+) -> void:
+    for i in range(n):
+        held, value = first + numbers[i] * apart, values[i]
+        held[0] = value if (value > held[0]) | (value != value) else held[0]
+
+
 def scatter(
     space: pointer[Workspace],
     tallies: p_double,
@@ -216,17 +218,8 @@ def scatter(
         else:
             _scatter_any(Scatter(space, tallies, lanes, numbers, n, False))
         for i in range(layout.extremes.count):  # a flush leaves them in the tally, so they can wait
-            first, values = (
-                tallies + _extremes_at(layout, weighted) + i,
-                space.registers[layout.extremes.each[i].term],
-            )
-            for row in range(n):
-                held = first + numbers[row] * apart
-                held[0] = (
-                    values[row]
-                    if (values[row] > held[0]) | (values[row] != values[row])
-                    else held[0]
-                )
+            values = space.registers[layout.extremes.each[i].term]
+            _raise_extremes(tallies + _extremes_at(layout, weighted) + i, apart, numbers, values, n)
         for i in range(layout.sketches.count):
             kept, codes = layout.sketches.each + i, cython.cast(p_int, space.spare)
             sketch.encode(space.registers[kept.term], kept.setting, n, codes)

@@ -8,7 +8,6 @@ import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, p_double, pointer, void
 from cython.cimports.libc.stdint import INT64_MIN, int64_t
-from cython.cimports.runscore.inputs.clock import floor_divide
 from cython.cimports.runscore.inputs.structs import Selection
 from cython.cimports.runscore.kernels import passes
 from cython.cimports.runscore.kernels.batch import Batch, fetch_labels
@@ -43,7 +42,9 @@ class Buckets(Store):  # type: ignore[misc]
         release(cython.address(self.places.memory))
 
     def owner(self, slot: Py_ssize_t) -> pointer[Owner]:
-        return cython.cast(pointer[Owner], self.owners.at(slot))
+        if slot >= self.owners.capacity:
+            self.owners.at(slot)
+        return cython.cast(pointer[Owner], self.owners.data) + slot
 
     def bucket(self, number: Py_ssize_t) -> pointer[Bucket]:
         return cython.cast(pointer[Bucket], self.buckets.data) + number
@@ -84,7 +85,10 @@ class Buckets(Store):  # type: ignore[misc]
         self.inner.begin()
 
     def foresee(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> void:
-        index.foresee(cython.address(self.places), slot, self.code(parcel.time))
+        if parcel.bucket:
+            self.inner.foresee(parcel.bucket, parcel)
+        else:
+            index.foresee(cython.address(self.places), slot, self.code(parcel.time))
 
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         if parcel.time >= self.oldest:
@@ -215,7 +219,8 @@ class NewestBuckets(Buckets):
         return NewestBuckets(self.inner.fresh(scratch), self.size)
 
     def code(self, label: int64_t) -> int64_t:
-        return label - self.size * floor_divide(label, self.size)
+        rest = label % self.size
+        return rest + self.size * (rest < 0)
 
     def advance(self, label: int64_t) -> void:
         if label > self.clock:

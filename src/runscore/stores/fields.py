@@ -39,20 +39,17 @@ class Fields:
         self, name: str, length: int, low: int = 0, high: int = LARGEST_COUNT
     ) -> NDArray[np.int64]:
         values = self._sequence(name, length, "iu")
-        if isinstance(values, list):
-            if not set(map(type, values)) <= {int}:
-                require(False, f"{name!r} must hold whole numbers")
-            least, most = (min(values), max(values)) if values else (low, low)
-        else:
-            least, most = (int(values.min()), int(values.max())) if length else (low, low)
-        if least < low or high < most:
-            require(False, f"{name!r} must hold numbers from {low} to {high}")
+        is_listed = isinstance(values, list) or not length
+        for value in values if is_listed else (int(values.min()), int(values.max())):
+            if not (type(value) is int and low <= value <= high):
+                require(False, f"{name!r} must hold whole numbers from {low} to {high}")
         return np.array(values, np.int64)
 
     def floats(self, name: str, length: int) -> NDArray[np.float64]:
         values = self._sequence(name, length, "iuf")
-        if isinstance(values, list) and not set(map(type, values)) <= {float}:
-            require(all(map(_is_float, values)), f"{name!r} must hold numbers")
+        for value in values if isinstance(values, list) else ():
+            if type(value) is not float and not _is_float(value):
+                require(False, f"{name!r} must hold numbers")
         return np.array(values, np.float64)
 
     def _sequence(self, name: str, length: int, kinds: str) -> Any:
@@ -67,7 +64,7 @@ class Fields:
 def _is_float(value: Any) -> bool:
     if type(value) is int:
         return abs(value) < 2**1023
-    return type(value) is float or value in ("inf", "-inf", "nan")
+    return value in ("inf", "-inf", "nan")
 
 
 def require_rising(values: NDArray[np.int64], lengths: NDArray[np.int64], name: str) -> None:

@@ -32,4 +32,7 @@ def parcels_of(
         move(table.layout, parcel.cell, table.cell(slot))
         parcels.append(cython.address(parcel))
         parcels.clock = max(parcels.clock, parcel.time)
+        if not ways and parcel.shift < 64:  # later rows come after the last span of rows
+            end = parcel.position + (cython.cast(Py_ssize_t, 1) << parcel.shift)
+            parcels.position = max(parcels.position, end)
     return parcels

@@ -13,7 +13,7 @@ from cython.cimports.libc.stdint import INT64_MIN, int64_t
 from cython.cimports.libc.stdlib import getenv
 from cython.cimports.runscore.inputs.clock import floor_divide
 from cython.cimports.runscore.kernels.batch import Batch
-from cython.cimports.runscore.kernels.definitions import Parcel
+from cython.cimports.runscore.kernels.definitions import MOST_CACHED, Parcel
 from cython.cimports.runscore.kernels.kernel import Kernel, new_scratch
 from cython.cimports.runscore.kernels.parcels import Parcels, blank_parcel, new_parcels
 from cython.cimports.runscore.stores.buckets import AllBuckets, Buckets, NewestBuckets
@@ -134,13 +134,14 @@ class State:
         known = 0 if groups is None else len(groups.keys)
         size = known + store.bucket_count()
         slot = cython.cast(pointer[int64_t], parcels.allocate(labels, 0) if labels else cython.NULL)
+        foreseen = parcels.count - AHEAD if parcels.count > MOST_CACHED else 0
         store.begin()
         try:
             for i in range(labels):
                 slot[i] = groups.slot(parcels.labels[i])
             for i in range(parcels.count):
                 parcel = parcels.each + i
-                if labels and i + AHEAD < parcels.count:
+                if labels and i < foreseen:
                     store.foresee(slot[parcel[AHEAD].group], parcel + AHEAD)
                 parcel.slot = 0 if groups is None else slot[parcel.group]
                 store.prepare(parcel.slot, parcel)
@@ -154,7 +155,10 @@ class State:
             raise
         store.catch_up(parcels)
         for i in range(parcels.count):
-            store.add(parcels.each[i].slot, parcels.each + i)
+            parcel = parcels.each + i
+            if i < foreseen:
+                store.foresee(parcel[AHEAD].slot, parcel + AHEAD)
+            store.add(parcel.slot, parcel)
         self.store = store
         if not parcels.is_state:  # a merge has yet to say since when its groups are empty
             self.forget_idle()

@@ -34,6 +34,7 @@ cdef class Store:
 cdef class Table(Store):
     cdef Buffer cells
     cdef inline double* cell(self, Py_ssize_t slot) except NULL
+    cdef void foresee(self, Py_ssize_t slot, Parcel* parcel) noexcept
     cdef Store fresh(self, Scratch scratch)
     cdef int prepare(self, Py_ssize_t slot, Parcel* parcel) except -1
     cdef int add(self, Py_ssize_t slot, Parcel* parcel) except -1

@@ -23,6 +23,7 @@ from cython.cimports.runscore.kernels.passes import summarise
 from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.packing import pack, unpack
 from cython.cimports.runscore.support.memory import address, new_buffer
+from cython.cimports.runscore.support.structs import prefetch
 
 
 # Kept from the cycle collector, which could clear the kernel that a table needs to free itself.
@@ -47,7 +48,7 @@ class Store:
         """Note the state to which `abandon` goes back."""
 
     def foresee(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> void:
-        """Ask memory for what `prepare` will soon need."""
+        """Ask memory for what `prepare` or `add` will soon need."""
 
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         raise NotImplementedError
@@ -146,6 +147,12 @@ class Table(Store):
 
     def fresh(self, scratch: Scratch) -> Store:
         return new_table(scratch)
+
+    def foresee(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> void:
+        if slot < self.cells.capacity:
+            prefetch(self.cells.data + slot * self.cells.item_size)
+            prefetch(self.cells.data + slot * self.cells.item_size + 64)
+            prefetch(parcel.cell)
 
     def prepare(self, slot: Py_ssize_t, parcel: pointer[Parcel]) -> cython.int:
         self.cell(slot)

@@ -42,12 +42,17 @@ class Buffer:
         """The item's address, which holds until the buffer next grows."""
         if item >= self.capacity:
             capacity = max(item + 1, self.capacity + self.capacity // 2)
-            data = cython.cast(p_char, PyMem_Realloc(self.data, capacity * self.item_size))
+            used, size = self.capacity * self.item_size, capacity * self.item_size
+            # `realloc` would copy to small pages, until it is large enough to move them instead.
+            is_moved: bint = size < HUGE_PAGE or used > 16 * HUGE_PAGE
+            data = cython.cast(p_char, PyMem_Realloc(self.data if is_moved else cython.NULL, size))
             if not data:
                 raise MemoryError
-            _prefer_huge_pages(data, capacity * self.item_size)
-            used = self.capacity * self.item_size
-            memset(data + used, 0, capacity * self.item_size - used)
+            _prefer_huge_pages(data, size)
+            if used and not is_moved:
+                memcpy(data, self.data, used)
+                PyMem_Free(self.data)
+            memset(data + used, 0, size - used)
             self.data: p_char = data
             self.capacity: Py_ssize_t = capacity
         return self.data + item * self.item_size
