@@ -435,6 +435,10 @@ def test_a_source_without_rows_fails_unless_that_is_allowed():
     assert document("score none.csv --allow-empty --save s.json")["count"] == 0
 
 
+def test_a_scaled_error_without_a_history_says_what_it_needs():
+    assert "--history" in run("score all.csv --metrics mase", 1).stderr
+
+
 def test_a_run_that_is_repeated_cannot_be_added_twice():
     for rows, status in (FIRST, 0), (FIRST, 1), (SECOND, 0):
         Path("today.csv").write_text(HEADER + rows)

@@ -36,6 +36,8 @@ def numbers(column: Any, notation: Notation | None) -> Any:
         others = [None if isinstance(each, str) else each for each in column]
         return pc.coalesce(numbers(as_arrow(strings), notation), numbers(as_arrow(others), PLAIN))
     column = decoded(as_arrow(column))
+    if pa.types.is_floating(column.type):
+        return column
     if isinstance(column.type, pa.OpaqueType) and column.type.type_name.lower() == "numeric":
         column, notation = unwrapped(column), PLAIN
     if pa.types.is_decimal(column.type):  # the direct cast does not round correctly

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 from unicodedata import normalize
 
@@ -14,6 +15,7 @@ from runscore.inputs.alignment import is_misplaced
 
 MOST_LISTED = 50
 MODEL = "{model}"
+_HISTORY_ADVICE = ". To work that scale out, give the training rows as history= (--history)"
 LABEL_ROLES = ("key", "block", "series", "as_of", "on", "features")
 
 
@@ -32,8 +34,15 @@ class Columns:
         An input that is not given is looked for under its own name, and a leaderboard's
         predictions under the models' names. In a model's input, `{model}` stands for its name.
         """
-        spec, schema = blueprint.spec, blueprint.schema
         given = {role: names for role, names in given.items() if names_in(names)}
+        # Only text is safe to remember by equality, since the names 1, 1.0 and True are equal.
+        if all(type(names) is str or _are_texts(names) for names in given.values()):
+            return _remembered(blueprint, *((role, names_in(given[role])) for role in given))
+        return cls._checked(blueprint, given)
+
+    @classmethod
+    def _checked(cls, blueprint: Blueprint, given: dict[str, Any]) -> Columns:
+        spec, schema = blueprint.spec, blueprint.schema
         models = _model_names(schema, given.get("y_pred"))
         if schema.has_names:
             given.setdefault("y_pred", MODEL)
@@ -64,12 +73,17 @@ class Columns:
         named = (name for role in roles or self.roles for name in self.roles.get(role, ()))
         return list(dict.fromkeys(named))
 
-    @property
+    @cached_property
+    def arguments(self) -> list[str]:
+        """The roles that `update` takes. The others serve a history, a join or an explanation."""
+        return [role for role in self.roles if role not in ("series", "as_of", "on", "features")]
+
+    @cached_property
     def values(self) -> list[tuple[Any, ...]]:
         """The target's columns, then each model's."""
         return [names for role, names in self.roles.items() if role.startswith("y_")]
 
-    @property
+    @cached_property
     def labels(self) -> list[Any]:
         """The columns whose values are told apart, and not calculated with."""
         return self.of(*LABEL_ROLES)
@@ -95,13 +109,21 @@ class Columns:
             if matches:
                 found[name] = matches[0]
             elif name not in optional and name not in self.optional:
-                raise ValueError(f"{origin} has no column {name!r}: it has {listed(header)}")
+                advice = _HISTORY_ADVICE if name in ("naive_mae", "naive_rmse") else ""
+                raise ValueError(
+                    f"{origin} has no column {name!r}: it has {listed(header)}{advice}"
+                )
         self._refuse_two_roles(found)
         return found
 
+    @cached_property
+    def as_named(self) -> dict[Any, Any]:
+        """What `find` gives for a header that has each name just as it is spelled here."""
+        return self.find(self.of(), "")
+
     def _refuse_two_roles(self, found: dict[Any, Any]) -> None:
         """A column agrees with itself perfectly. One may well serve several outputs, though."""
-        models = [[found.get(n, plain(n)) for n in names] for names in self.values]
+        models = [[found[n] if n in found else plain(n) for n in names] for names in self.values]
         targets = models.pop(0) if "y_true" in self.roles else []
         for predictions in models:
             for target, prediction in zip(targets, predictions, strict=False):
@@ -114,6 +136,16 @@ class Columns:
         for place, predictions in enumerate(models):
             if predictions in models[:place]:
                 raise ValueError(f"two models are {listed(predictions)}: name different columns")
+
+
+@lru_cache(maxsize=256)
+def _remembered(blueprint: Blueprint, *given: tuple[str, tuple[str, ...]]) -> Columns:
+    """The checks take longer than scoring a small table does."""
+    return Columns._checked(blueprint, dict(given))  # noqa: SLF001
+
+
+def _are_texts(names: Any) -> bool:
+    return isinstance(names, list | tuple) and all(type(name) is str for name in names)
 
 
 def _model_names(schema: Schema, y_pred: Any) -> list[str]:
@@ -198,7 +230,10 @@ def names_in(given: Any) -> tuple[Any, ...]:
 
 def plain(name: Any) -> str:
     """A column's name without its letter case, padding and byte-order mark."""
-    return " ".join(normalize("NFC", str(name)).replace("\ufeff", "").split()).casefold()
+    text = str(name)
+    if not text.isascii():
+        text = normalize("NFC", text).replace("\ufeff", "")
+    return " ".join(text.split()).casefold()
 
 
 def listed(header: Iterable[Any]) -> str:

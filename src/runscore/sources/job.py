@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -95,7 +94,7 @@ class Job:
             return
         arguments = self.arguments(piece)
         try:
-            with _refusing_types(piece, self.columns.labels):
+            with converting(piece, *self.columns.labels):
                 accumulator.update(**arguments)
         except InvalidRow as error:
             raise ValueError(f"{self.explain(piece, error.row, error)}. {SKIP_ADVICE}") from None
@@ -104,8 +103,7 @@ class Job:
 
     def arguments(self, piece: Piece) -> dict[str, Any]:
         """What `update` takes, by role. A row with a flaw has no target, and so is invalid."""
-        roles = self.columns.without("series", "as_of", "on", "features").roles
-        arguments = {role: self._argument(role, piece) for role in roles}
+        arguments = {role: self._argument(role, piece) for role in self.columns.arguments}
         if self.scales:
             arguments |= self._from_history(self.scales, piece, arguments["y_true"])
         if piece.flaws:
@@ -114,7 +112,7 @@ class Job:
         return arguments
 
     def _from_history(self, scales: Scales, piece: Piece, y_true: Any) -> dict[str, Any]:
-        with _refusing_types(piece, self.columns.of("series")):
+        with converting(piece, *self.columns.of("series")):
             rows = series = scales.find(self.columns_of("series", piece), len(piece.numbers))
         scales.refuse_leak(series, y_true.reshape(len(y_true), -1)[:, 0])
         for name in self.columns.of("as_of"):
@@ -219,29 +217,29 @@ def _labels(column: Any, is_text: bool) -> Any:
     return _cells().unwrapped(column) if library_of(column) == "pyarrow" else column
 
 
-@contextmanager
-def converting(piece: Piece, name: Any) -> Iterator[None]:
-    try:
-        with _refusing_types(piece, [name]):
-            yield
-    except BadCell as error:
-        raise ValueError(f"{piece.cite(error.row, [name])}, {error.reason}") from None
+class converting:  # a class costs a small table much less than a generator would
+    """Names the place and the columns of a value that we, or its library, cannot convert."""
 
+    def __init__(self, piece: Piece, *names: Any) -> None:
+        self._piece, self._names = piece, names
 
-@contextmanager
-def _refusing_types(piece: Piece, names: Sequence[Any]) -> Iterator[None]:
-    """Names the place and the columns of a type that we, or their library, cannot convert."""
-    try:
-        yield
-    except Exception as error:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None or isinstance(error, MemoryError):
+            return
+        piece, names = self._piece, self._names
+        if isinstance(error, BadCell):
+            raise ValueError(f"{piece.cite(error.row, names)}, {error.reason}") from None
         is_foreign = isinstance(error, UnicodeError) or library_of(error)
-        if isinstance(error, MemoryError) or not (is_foreign or isinstance(error, TypeError)):
-            raise
-        place = f"{piece.place}s from {piece.numbers[0]}"
-        if names and not str(error).startswith("column"):
-            place += f": column {' or '.join(map(repr, names))} cannot be used"
-        raise TypeError(f"{place}: {error}") from (error if is_foreign else None)
+        if is_foreign or isinstance(error, TypeError):
+            place = f"{piece.place}s from {piece.numbers[0]}"
+            if names and not str(error).startswith("column"):
+                place += f": column {' or '.join(map(repr, names))} cannot be used"
+            raise TypeError(f"{place}: {error}") from (error if is_foreign else None)
 
 
+@cache
 def _cells() -> Any:
     return require_extra("runscore.sources.cells", "files")

@@ -46,14 +46,14 @@ def _pieces(source: Any, job: Job, origin: str) -> Iterator[Piece]:
         found = job.columns.find(source.columns, origin)
         return pieces_of_batches(batches_of(source.select(distinct(found))), found, origin)
     if library == "pandas" and hasattr(source, "columns"):
-        found = job.columns.find(header_of(source.columns, source.index.names), origin)
-        levels = [name for name in distinct(found) if name not in source.columns]
-        frame = source.reset_index(levels) if levels else source
-        return pieces_of_batches(_slices(frame.iloc, len(frame)), found, origin)
-    if library and hasattr(source, "columns"):
-        header = source.column_names if library == "pyarrow" else source.columns
-        found = job.columns.find(header, origin)
-        return pieces_of_batches(_slices(source, len(source)), found, origin)
+        frame, found = _with_levels(source, job, origin)
+        return pieces_of_batches(_slices(frame), found, origin)
+    if library and hasattr(type(source), "columns"):
+        header = source.schema.names if library == "pyarrow" else source.columns
+        found = job.columns.as_named
+        if len(set(header)) < len(header) or not found.keys() <= set(header):
+            found = job.columns.find(header, origin)
+        return pieces_of_batches(_slices(source), found, origin)
     if library == "pyarrow" and hasattr(source, "scanner"):
         return _pieces_of_dataset(source, job)
     if library == "pyarrow" and hasattr(source, "scan_batches"):
@@ -67,6 +67,16 @@ def _pieces(source: Any, job: Job, origin: str) -> Iterator[Piece]:
     )
 
 
+def _with_levels(frame: Any, job: Job, origin: str) -> tuple[Any, dict[Any, Any]]:
+    """A pandas frame in which the wanted levels of the index are columns, and their spellings."""
+    columns, wanted = frame.columns, job.columns.as_named
+    if columns.nlevels == 1 and columns.is_unique and all(map(columns.__contains__, wanted)):
+        return frame, wanted  # to list a header takes pandas long
+    found = job.columns.find(header_of(columns, frame.index.names), origin)
+    levels = [name for name in distinct(found) if name not in columns]
+    return frame.reset_index(levels) if levels else frame, found
+
+
 def _require_sound_polars() -> None:
     version = require_extra("polars", "files").__version__
     if [int(part) for part in re.findall(r"\d+", version)[:3]] < [1, 37, 1]:
@@ -76,8 +86,11 @@ def _require_sound_polars() -> None:
         )
 
 
-def _slices(rows: Any, length: int) -> Iterator[Any]:
-    return (rows[start : start + FRAME_ROWS] for start in range(0, length, FRAME_ROWS))
+def _slices(table: Any) -> Iterable[Any]:
+    if len(table) <= FRAME_ROWS:
+        return [table]
+    rows = getattr(table, "iloc", table)
+    return (rows[start : start + FRAME_ROWS] for start in range(0, len(table), FRAME_ROWS))
 
 
 def distinct(found: dict[Any, Any]) -> list[Any]:
