@@ -418,3 +418,9 @@ def test_a_wild_row_in_the_newest_bucket_is_no_change_for_a_reader_who_looks_oft
         )
     first = rs.explain(history, looks="any").segments[0]
     assert (first.where, first.significant) == ({"city": 5}, True)
+
+
+def test_without_groups_nothing_is_said_of_segments():
+    rng, race = np.random.default_rng(0), rs.Compare(rs.MAE(), models=["new", "old"])
+    race.update(np.zeros(5000), rng.normal(0, 1, 5000), rng.normal(0, 2, 5000))
+    assert rs.explain(race).sentences[1:] == ("The difference is beyond noise.",)

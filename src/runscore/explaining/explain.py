@@ -145,7 +145,7 @@ def _of_states(
     why, *closer = (case(search).explanation() for search in searches)
     why = next((other for other in closer if _confirms(other, why)), why)
     why = replace(why, skipped=sum(state.skipped for state in states))
-    return _worded(why, measure, model, against)
+    return _worded(why, measure, model, against, first.blueprint.schema.grouped)
 
 
 def _confirms(closer: Explanation, first: Explanation) -> bool:
@@ -198,7 +198,7 @@ def _of_rows(
     columns = [reader.column(i, name in keys, min(sides.sizes)) for i, name in enumerate(names)]
     ways = [reader.labels(len(names) + i) for i in range(len(blocks))]
     why = (RowsOfPeriods if against is None else RowsOfModels)(sides, columns, ways).explanation()
-    return _worded(replace(why, skipped=reader.total.skipped), measure, model, against)
+    return _worded(replace(why, skipped=reader.total.skipped), measure, model, against, True)
 
 
 def _template(metric: Any, roles: dict[str, Any]) -> Accumulator:
@@ -224,7 +224,7 @@ def _place(state: Accumulator, model: str | None) -> int:
 
 
 def _worded(
-    why: Explanation, measure: Measure, model: str | None, against: str | None
+    why: Explanation, measure: Measure, model: str | None, against: str | None, has_groups: bool
 ) -> Explanation:
     why = replace(why, model=model, against=against)
-    return replace(why, sentences=sentences(why, measure))
+    return replace(why, sentences=sentences(why, measure, has_groups))

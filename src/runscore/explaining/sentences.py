@@ -17,9 +17,11 @@ MOST_NAMED = 3
 _MINOR = 0.1  # a part of the change that is too small to mention
 
 
-def sentences(why: Explanation, measure: Measure) -> tuple[str, ...]:
-    told = _of_periods(why, measure) if why.against is None else _of_models(why, measure)
-    return tuple(map(printable, told))
+def sentences(why: Explanation, measure: Measure, has_groups: bool) -> tuple[str, ...]:
+    """Without groups no segment was searched, so nothing is said of any."""
+    tell, noun = (_of_periods, "change") if why.against is None else (_of_models, "difference")
+    told = tell(why if has_groups else replace(why, segments=()), measure)
+    return tuple(map(printable, [*told, _of_noise(why, measure, noun, has_groups)]))
 
 
 def _of_periods(why: Explanation, measure: Measure) -> Iterator[str]:
@@ -60,7 +62,6 @@ def _of_periods(why: Explanation, measure: Measure) -> Iterator[str]:
         yield _of_move(why.traffic[0])
     if changed := _groups(len(why.new), "new") + _groups(len(why.vanished), "gone"):
         yield f"{' and '.join(changed)}."
-    yield _of_noise(why, measure, "change")
 
 
 def _of_models(why: Explanation, measure: Measure) -> Iterator[str]:
@@ -79,7 +80,6 @@ def _of_models(why: Explanation, measure: Measure) -> Iterator[str]:
             f"For {segment.label}, {why.model} {verb} {why.against}: {after} against {before} "
             f"({segment.effect:+,.3g} on the total, from {_percent(segment.share)} of the traffic)."
         )
-    yield _of_noise(why, measure, "difference")
 
 
 def _is_decisive(segment: Segment, why: Explanation) -> bool:
@@ -94,8 +94,7 @@ def _named(why: Explanation) -> list[Segment]:
     return [each for each in why.segments if abs(each.effect) > _MINOR * largest][:MOST_NAMED]
 
 
-def _of_noise(why: Explanation, measure: Measure, noun: str) -> str:
-    """It is always the last sentence."""
+def _of_noise(why: Explanation, measure: Measure, noun: str, has_groups: bool) -> str:
     found = [segment for segment in why.segments if segment.significant]
     if found[1:]:
         more = f", as it is in {len(found[MOST_NAMED:])} more" if found[MOST_NAMED:] else ""
@@ -105,10 +104,12 @@ def _of_noise(why: Explanation, measure: Measure, noun: str) -> str:
         return f"The {noun}{place} is beyond noise."
     if why.significant is not None:
         lasting = "lasting " if why.split else ""
+        if not has_groups:
+            return f"No {lasting}{noun} is beyond noise."
         return f"No segment has a {lasting}{noun} of its own that is beyond noise."
     if not measure.is_smooth:
         return f"Noise cannot be told from a real {noun} for {measure.title}."
-    if not why.segments:
+    if has_groups and not why.segments:
         return "No segment stands out."
     return "This may be noise: telling needs intervals, a longer timeline or more rows."
 
