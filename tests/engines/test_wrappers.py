@@ -173,10 +173,13 @@ def test_intervals_take_their_blocks_from_the_times(engine):
     assert_same(found.total().total(), expected.total().total(), 1e-9)
 
 
-def test_intervals_need_the_order_of_rows_without_blocks_or_distinct_times(database):
-    rows, interval = timed(3, pa.date32()), rs.WithInterval(rs.MAE())
-    database.check(rows, interval, streams="without block= depends on the order")
-    database.check(rows, rs.Timeline(interval, "day"), t="t", streams="too few distinct times")
+def test_without_blocks_or_distinct_times_intervals_follow_the_order_of_rows(engine):
+    rows, interval = timed(3, pa.date32()), rs.WithInterval(rs.Suite(rs.MAE(), rs.MedianAE()))
+    rows |= {"b": ordinary(seed=1)["y_pred"], "k": np.arange(N) // 200}
+    found = engine.check(rows, rs.MAE(), rtol=1e-9, y_pred=["y_pred", "b"])
+    assert found.copy().merge(found).result().difference.high < np.inf
+    engine.check(rows, rs.GroupBy(interval), rtol=1e-9, key="k")
+    engine.check(rows, rs.Timeline(rs.WithInterval(rs.MAE()), "day"), rtol=1e-9, t="t")
 
 
 def with_labels(engine, ids=(1, 2, 3, None, None)):

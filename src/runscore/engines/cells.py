@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -16,6 +15,13 @@ from runscore.engines.dialects import CHANGED, CannotLower, Kind
 from runscore.engines.relations import Column, as_floats, as_integers
 from runscore.engines.rows import Rows
 from runscore.engines.sketches import fetch_bins
+from runscore.engines.spans import (
+    SPANS_OF_ROWS,
+    SPANS_OF_TIMES,
+    TooFewSpans,
+    cut_into_spans,
+    require_spans,
+)
 from runscore.engines.statistics import LaneReader
 from runscore.engines.sums import Sums
 from runscore.engines.surveys import Source, surveyed
@@ -25,7 +31,6 @@ from runscore.expressions.plan import Sketch, Statistic
 SAMPLE_ROWS = 32
 MOST_AGGREGATES = 800
 MOST_BLOCKS = 1_000_000
-FEWEST_SPANS = 8
 
 
 class Outcome(NamedTuple):
@@ -66,17 +71,27 @@ class Cells:
         relation, writer, named = self._rows.relation, self._writer, self._rows.labels("block")
         guide = {name: writer.number(value) for name, value in self._guess.items()}
         columns = list(dict.fromkeys(column.sql for column in relation.columns.values()))
-        source, blocks = Source(relation.sql, columns, guide), [[each] for each in named] or [[]]
-        if self._times and self._rows.blueprint.schema.has_blocks and not named:
-            duration = writer.let("duration")
-            survey = {duration: self._times.duration(self._rows.counts)}
-            source = surveyed(writer, source, [*self._keys, *self._slot], survey, source)
-            start = self._times.span_start(f"NULLIF({duration}, 0)")
-            blocks = [[Column(start, Kind.INTEGER), Column(duration, Kind.INTEGER)]]
-        ways = [self._compute(source, block) for block in blocks]
+        source = Source(relation.sql, columns, guide)
+        if self._rows.blueprint.schema.has_blocks and not named:
+            return self._compute_in_spans(source)
+        ways = [self._compute(source, block) for block in [[each] for each in named] or [[]]]
         if len({(way.invalid, *(int(each.rows.sum()) for each in way.ways)) for way in ways}) > 1:
             raise CannotLower(CHANGED)
         return Outcome([each for way in ways for each in way.ways], ways[0].invalid)
+
+    def _compute_in_spans(self, source: Source) -> Outcome:
+        """Blocks follow the times. Where those are too few, they follow the order of rows too."""
+        rows, owners, moment = self._rows, [*self._keys, *self._slot], []
+        if self._times:
+            with suppress(TooFewSpans):
+                spans = cut_into_spans(rows, source, owners, self._times.sql, SPANS_OF_TIMES)
+                return self._compute(*spans)
+            moment = [Column(self._times.sql, Kind.INTEGER)]
+        number = rows.relation.engine.row_number(source.sql)
+        numbered = f"SELECT *, {number} AS place FROM ({source.sql}) AS s"
+        source = Source(numbered, [*source.columns, "place"], source.given)
+        source, span = cut_into_spans(rows, source, owners, "place", SPANS_OF_ROWS)
+        return self._compute(source, [*moment, *span])
 
     def _compute(self, source: Source, block: list[Column]) -> Outcome:
         by = [*self._keys, *self._slot, *block]
@@ -157,9 +172,12 @@ class Cells:
         match found.labels[owners:]:
             case [names]:
                 places["blocks"] = names.to_pylist()
-            case [_, durations]:
-                _require_spans(found.labels[:owners], found.numbers[_count(self._rows.counts)])
-                places["durations"] = as_integers(durations, 1).clip(1)
+            case [*moments, starts, lengths]:
+                rows = found.numbers[_count(self._rows.counts)]
+                require_spans(_keys(found.labels[:owners]) or [None] * len(rows), rows)
+                places["durations"] = as_integers(lengths, 1).clip(1)
+                if moments or not self._times:
+                    places["positions"] = as_integers(starts)
         return places
 
     def _scales(self, found: _Found) -> Floats:
@@ -187,12 +205,3 @@ def _sorting(columns: Sequence[Any], rows: int) -> Integers:
 def _keys(columns: Sequence[Any]) -> list[Any] | None:
     parts = [column.to_pylist() for column in columns]
     return list(zip(*parts, strict=True)) if parts[1:] else parts[0] if parts else None
-
-
-def _require_spans(owners: Sequence[Any], rows: Integers) -> None:
-    """Only their order could cut the rows of one moment into blocks."""
-    spans, totals = Counter[Any](), Counter[Any]()
-    for owner, count in zip(_keys(owners) or (), rows.tolist(), strict=True):
-        spans[owner], totals[owner] = spans[owner] + 1, totals[owner] + count
-    if any(spans[owner] < min(FEWEST_SPANS, count / 2) for owner, count in totals.items()):
-        raise CannotLower("a bucket has too few distinct times for an interval without block=")

@@ -55,6 +55,9 @@ class Database:
         }
         return list(self.backend.sql(sql, schema=schema).to_pyarrow().columns)
 
+    def row_number(self, sql: str) -> str:
+        return f"ROW_NUMBER() OVER ({self.dialect.any_order}) - 1"
+
 
 def _kind_of(kind: Any) -> Kind:
     if not kind.is_timestamp():

@@ -47,6 +47,8 @@ class Dialect:
     """Equality by which null is null, in a form that a join can hash."""
     fence: str = ""
     """Ends a subquery whose columns would otherwise be computed anew at each use."""
+    any_order: str = ""
+    """The window of a ROW_NUMBER that leaves the rows in the order that they come."""
     prefers_integers: bool = False
     """Whether `IntegerSums` are worth a try."""
     fold: Callable[[str], str] = str.lower
@@ -116,6 +118,7 @@ BY_BACKEND = {
         naive_microseconds="DATE_PART(EPOCH_MICROSECOND, {})",
         microseconds="DATE_PART(EPOCH_MICROSECOND, {})",
         nanoseconds="DATE_PART(EPOCH_NANOSECOND, {})",
+        any_order="ORDER BY NULL",
         fold=str.upper,
     ),
 }

@@ -32,6 +32,9 @@ class Engine(Protocol):
     def fetch(self, sql: str, columns: Sequence[Column]) -> list[Any]:
         """The columns of a query's result, as Arrow's."""
 
+    def row_number(self, sql: str) -> str:
+        """An expression that numbers the rows of a query from 0, in the order that they come."""
+
 
 @dataclass(frozen=True)
 class Relation:

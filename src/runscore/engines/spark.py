@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from runscore.engines.dialects import SPARK, Kind
 from runscore.engines.relations import Column, Relation
 from runscore.support.extras import require_extra
 
+_IDS_IN_A_PARTITION = 2**33
 _KINDS = {
     **dict.fromkeys(["byte", "short", "integer", "long"], Kind.INTEGER),
     **dict.fromkeys(["float", "double"], Kind.FLOAT),
@@ -55,6 +57,16 @@ class Spark:
 
     def frame(self, sql: str) -> Any:
         return self._session.sql(sql, **self._frames)
+
+    def row_number(self, sql: str) -> str:
+        """ROW_NUMBER would bring all the rows to one task, so each partition counts its own."""
+        parts = f"SELECT SPARK_PARTITION_ID() AS part FROM ({sql})"
+        sizes = dict(self.frame(parts).groupBy("part").count().collect())
+        starts = accumulate(
+            (sizes.get(part, 0) for part in range(max(sizes, default=0))), initial=0
+        )
+        start = f"GET(ARRAY({', '.join(map(str, starts))}), SPARK_PARTITION_ID())"
+        return f"COALESCE({start}, 0) + MOD(MONOTONICALLY_INCREASING_ID(), {_IDS_IN_A_PARTITION})"
 
     def fetch(self, sql: str, columns: Sequence[Column]) -> list[Any]:
         frame = self.frame(sql)

@@ -26,7 +26,6 @@ from runscore.inputs.times import DAY, NANOSECONDS, as_times, microseconds
 ERA = 64
 """The half-lives that share a cell. A weight fades by no more within one."""
 MOST_RUNS = 2000
-SPANS = 256
 _NAIVE = Kind.NAIVE, Kind.FINE_NAIVE
 _SECOND = NANOSECONDS["s"]
 
@@ -123,16 +122,6 @@ class Times:
         """By how many half-lives the end of each cell's era lies after that of its own epoch."""
         half_life: int = window_setting(self._blueprint, "half_life")
         return ERA - 1 - (latest - slots) // half_life
-
-    def duration(self, counts: str) -> str:
-        """An aggregate: the power of two that cuts a slot's times into spans finer than blocks."""
-        number, double = self._writer.number, self._writer.dialect.double
-        counted = f"CASE WHEN {counts} THEN CAST({self.sql} AS {double}) END"
-        least = f"(MAX({counted}) - MIN({counted})) / {number(SPANS)} + 1"
-        return f"CAST(POWER({number(2)}, CEIL(LN({least}) / LN({number(2)}))) AS BIGINT)"
-
-    def span_start(self, duration: str) -> str:
-        return f"{self.sql} - MOD(MOD({self.sql}, {duration}) + {duration}, {duration})"
 
     def instants(self, span: Span, latest: Integers) -> Integers:
         """The cells' latest times, as the accumulator takes them."""

@@ -32,7 +32,7 @@ _log = logging.getLogger("runscore")
 # What IEEE 754 takes in its stride, and the limits on a query's size.
 _BEYOND_THE_ENGINE = re.compile(
     r"overflow|underflow|out of range|target lists can have|stack depth|expression depth|"
-    r"too (complex|deep|large)|max query size",
+    r"too (complex|deep|large)|max query size|resources exceeded",
     re.IGNORECASE,
 )
 
@@ -117,8 +117,6 @@ def _rows(relation: Relation, job: Job) -> tuple[Rows, Times | None]:
     time_format = job.notation.time_format
     if blueprint.ordered:
         raise CannotLower("the result depends on the order of rows")
-    if blueprint.schema.has_blocks and not ("block" in roles or blueprint.schema.timed):
-        raise CannotLower("an interval without block= depends on the order of rows")
     if job.scales:
         raise CannotLower("the scales of a history are looked up here")
     writer, times = Writer(relation.engine.dialect), None
