@@ -38,6 +38,7 @@ OPERATIONS = {
         for name in ("sqrt", "log", "log1p", "exp", "expm1")
     },
     "square": lambda m, a, b: a**2,
+    **{f"power {n}": lambda m, a, b, n=n: a**n for n in (0.5, 1, 1.5, 3, 4, 7.5, 8, 8.5, -3)},
     "negative": lambda m, a, b: -a,
     "abs": lambda m, a, b: abs(a),
     "minimum": lambda m, a, b: m.minimum(a, m.sqrt(b)),
@@ -62,6 +63,18 @@ def test_each_operation_against_numpy(operation):
         [as_formula(a, b) for a, b in zip(A, B, strict=True)],
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-15)
+
+
+@pytest.mark.parametrize("name", ["log", "log1p", "exp", "expm1"])
+def test_elementary_functions_over_their_whole_range(name):
+    near = np.linspace(-3, 3, 3001)
+    values = np.r_[near, near * 248, 709.5, -708.5, np.exp(near * 236), 1 + near * 1e-9, 1e-310]
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(values.astype(np.longdouble)).astype(float)
+    values, expected = values[np.isfinite(expected)], expected[np.isfinite(expected)]
+    each_row = rs.GroupBy(metric_of(x.largest(getattr(x, name)(y))))
+    found = each_row(values, values, key=np.arange(len(values)))
+    np.testing.assert_allclose(list(found.values()), expected, rtol=1e-15)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def _by_ratio(
     elementary.logarithms(t, r, n, logs, out)
     c = a - 1.0 if a >= 0.5 else a
     if c:
-        elementary.exponentials(logs, c, n, q, True)
+        elementary.exponentials(logs, c, n, q, 2)
     per_c, factor = 1.0 / c if c else 0.0, 2.0 / (a if a >= 0.5 else a - 1.0)
     at_zero = 2.0 / a if a > 0.0 else math.INFINITY
     for i in range(n):
@@ -38,7 +38,7 @@ def _by_ratio(
         for i in range(n):
             r[i] = p[i] - 1.0
         elementary.logarithms(p, r, n, logs, q)
-        elementary.exponentials(logs, a, n, q, False)
+        elementary.exponentials(logs, a, n, q, 0)
     scale: p_double = cython.cast(p_double, q) if c else p
     for i in range(n if a else 0):
         out[i] *= scale[i]

@@ -7,6 +7,8 @@ place. Both take out a power of two, and sum a Taylor series on what remains.
 
 import cython
 from cython import Py_ssize_t, bint, double, p_double, void
+from cython.cimports.libc import math
+from cython.cimports.libc.float import DBL_MIN
 from cython.cimports.libc.math import INFINITY, NAN
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memcpy
@@ -46,6 +48,16 @@ def logarithms(t: p_double, r: p_double, n: Py_ssize_t, out: p_double, shortfall
         out[i], shortfall[i] = whole, given - whole if k else lack
 
 
+def log(x: p_double, n: Py_ssize_t, out: p_double) -> void:
+    r, unused = cython.declare(double[CHUNK]), cython.declare(double[CHUNK])
+    for i in range(n):
+        r[i] = x[i] - 1.0
+    logarithms(x, r, n, out, unused)
+    for i in range(n):
+        if not DBL_MIN <= x[i] < INFINITY:
+            out[i] = math.log(x[i])
+
+
 def log1p(x: p_double, n: Py_ssize_t, out: p_double) -> void:
     t, unused = cython.declare(double[CHUNK]), cython.declare(double[CHUNK])
     for i in range(n):
@@ -56,10 +68,13 @@ def log1p(x: p_double, n: Py_ssize_t, out: p_double) -> void:
         out[i] = t[i] if t[i] == INFINITY else value
 
 
-def exponentials(
-    x: p_double, factor: double, n: Py_ssize_t, out: p_double, less_tangent: bint
+def _exponentials(
+    x: p_double, factor: double, n: Py_ssize_t, out: p_double, less: cython.int
 ) -> void:
-    """eᵛ, or else eᵛ − 1 − v, for v = factor·x. Results beyond 1e±307 become inf or 0."""
+    """eᵛ for v = factor·x, `less` 0, 1 or 2 terms of its series: 1, and v.
+
+    Beyond 1e±307, eᵛ becomes inf or 0.
+    """
     rounder: double = 1.5 * 2.0**52 + 1023.0
     for i in range(n):
         v = factor * x[i]
@@ -75,5 +90,27 @@ def exponentials(
         whole = _double(_bits(rounded) << 52) * (1.0 + (u + excess))
         whole = INFINITY if v > 709.0 else whole
         whole = 0.0 if v < -708.0 else whole
-        remainder = (whole - 1.0) - v if k else excess
-        out[i] = remainder if less_tangent else whole
+        if less == 2:
+            whole = (whole - 1.0) - v if k else excess
+        elif less:
+            whole = whole - 1.0 if k else u + excess
+        out[i] = whole
+
+
+def exponentials(
+    x: p_double, factor: double, n: Py_ssize_t, out: p_double, less: cython.int
+) -> void:
+    if less == 2:  # constant arguments make a loop for each, which can be vectorised
+        _exponentials(x, factor, n, out, 2)
+    elif less:
+        _exponentials(x, factor, n, out, 1)
+    else:
+        _exponentials(x, factor, n, out, 0)
+
+
+def exp(x: p_double, n: Py_ssize_t, out: p_double, less_one: bint) -> void:
+    exponentials(x, 1.0, n, out, less_one)
+    least = -INFINITY if less_one else -708.0
+    for i in range(n):
+        if not least <= x[i] < 709.0:
+            out[i] = math.exp(x[i])

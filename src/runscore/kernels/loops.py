@@ -94,16 +94,11 @@ def _step(
         for i in range(n):
             out[i] = math.sqrt(a[i])
     elif op == Op.LOG:
-        for i in range(n):
-            out[i] = math.log(a[i])
+        elementary.log(a, n, out)
     elif op == Op.LOG1P:
         elementary.log1p(a, n, out)
-    elif op == Op.EXP:
-        for i in range(n):
-            out[i] = math.exp(a[i])
-    elif op == Op.EXPM1:
-        for i in range(n):
-            out[i] = math.expm1(a[i])
+    elif op in (Op.EXP, Op.EXPM1):
+        elementary.exp(a, n, out, op == Op.EXPM1)
     elif op == Op.ERF:
         for i in range(n):
             out[i] = math.erf(a[i])
@@ -271,7 +266,7 @@ def fade(
         rest = min(cython.cast(int64_t, age - halvings * half_life) * per_length, 2.0)
         fractions[i], bits = max(rest, -1.0), (1023 - halvings) << 52
         memcpy(powers + i, cython.address(bits), 8)
-    elementary.exponentials(fractions, -0.6931471805599453, n, fractions, False)
+    elementary.exponentials(fractions, -0.6931471805599453, n, fractions, 0)
     w = _or_ones(w)
     for i in range(n):
         out[i] = w[i] * (fractions[i] * powers[i])

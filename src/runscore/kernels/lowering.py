@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import mul
 from typing import NamedTuple
 
 from runscore.expressions import plan as kinds
-from runscore.expressions.language import STATISTICS, Expression, expression, y
+from runscore.expressions.language import STATISTICS, Expression, expression, sqrt, y
 from runscore.expressions.plan import Plan, Statistic
 
 MOST_CENTRES = 64
@@ -49,6 +51,8 @@ class Program:
         if node.op == "constant":
             self.constants.append(node.value)
             return -len(self.constants)
+        if node.op == "power" and (product := _as_product(*node.arguments)) is not None:
+            return self.register(product)
         is_leaf = node.op in STATISTICS or not node.arguments
         operands = [] if is_leaf else list(map(self.register, node.arguments))
         out, self.size = self.size, self.size + 1
@@ -147,6 +151,13 @@ class Lowering:
             return None
         # A sum that no metric wants goes to the spare pair behind the lane.
         return [kept.get(each, self.lane_width) for each in wanted]
+
+
+def _as_product(x: Expression, exponent: Expression) -> Expression | None:
+    """A small power in whole or half steps, which is many times faster than `pow`."""
+    if exponent.op != "constant" or 2 * exponent.value not in range(1, 17):
+        return None
+    return reduce(mul, [x] * int(exponent.value) + [sqrt(x)] * (exponent.value % 1 > 0))
 
 
 def _refuse_statistic(node: Expression, out: int) -> None:

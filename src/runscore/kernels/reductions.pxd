@@ -2,7 +2,7 @@ from runscore.inputs.structs cimport Column
 
 cdef enum:
     ABREAST = 32            # rows that are reduced side by side
-    MOST_ABREAST = 2048     # numbers in a row, up to which so many rows stay in the cache
+    MOST_ABREAST = 8192     # members, past which NumPy's sort is faster; likewise for a few rows
 
 cdef enum:                  # the reductions; those of ensembles come first
     CRPS, FAIR_CRPS, QUANTILE_SCORE

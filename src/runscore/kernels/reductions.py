@@ -13,7 +13,6 @@ from cython import Py_ssize_t, bint, double, p_const_void, p_double, p_void, poi
 from cython.cimports.libc.math import NAN
 from cython.cimports.libc.stdlib import calloc, free, qsort
 from cython.cimports.runscore.inputs.quick import view
-from cython.cimports.runscore.inputs.structs import Column
 from cython.cimports.runscore.kernels import loops
 from cython.cimports.runscore.kernels.reductions import (
     ABREAST,
@@ -36,6 +35,12 @@ def reduce_batch(how: Reduction, vectors: Any, targets: Any) -> Any:
     job.how, job.part_rows = how, ABREAST * (1 + _PART_VALUES // (ABREAST * how.width))
     job.rows, outputs = targets.shape
     terms, parts = np.empty((outputs, job.rows)), (job.rows + job.part_rows - 1) // job.part_rows
+    if how.width > (MOST_ABREAST if 4 * job.rows >= ABREAST else MOST_ABREAST // ABREAST):
+        for output, row in np.ndindex(terms.shape):
+            members = np.sort(vectors[row, output]).astype(float, copy=False)
+            first = cython.cast(p_double, address(members))
+            terms[output, row] = reduce_row(how, first, targets[row, output])
+        return terms.T
     for output in range(outputs):
         view(vectors[:, output], cython.address(job.values))
         view(targets[:, output], cython.address(job.targets))
@@ -46,10 +51,12 @@ def reduce_batch(how: Reduction, vectors: Any, targets: Any) -> Any:
 
 def reduce_row(how: Reduction, values: p_double, y: double) -> double:
     """NaN unless all the values are finite. It may reorder them."""
+    is_sorted: bint = True
     for i in range(how.width):
         if values[i] - values[i] != 0.0:
             return NAN
-    if how.kind != QUANTILE_SCORE:
+        is_sorted &= not i or values[i - 1] <= values[i]
+    if not (is_sorted or how.kind == QUANTILE_SCORE):
         qsort(values, how.width, cython.sizeof(double), _compare)
     term: double = 0.0
     _add_losses(how, values, cython.address(y), 1, cython.address(term))
@@ -70,27 +77,21 @@ def _compare(a: p_const_void, b: p_const_void) -> cython.int:
 def _reduce_part(argument: p_void, part: Py_ssize_t) -> bint:
     job = cython.cast(pointer[Vectors], argument)
     width, given, targets = job.how.width, cython.address(job.values), cython.address(job.targets)
-    abreast: Py_ssize_t = ABREAST if width <= MOST_ABREAST else 1
-    memory = calloc((width + 1) * abreast + 8, cython.sizeof(double))
+    memory = calloc((width + 1) * ABREAST + 8, cython.sizeof(double))
     if not memory:
         return False
     y = cython.cast(p_double, (cython.cast(cython.size_t, memory) + 63) & ~63)
-    values, across = y + abreast, cython.declare(Column, job.values)
-    across.stride = given.output_stride
+    values, across = y + ABREAST, given.output_stride
     row, end = part * job.part_rows, min((part + 1) * job.part_rows, job.rows)
     while row < end:
-        n, first = min(abreast, end - row), given.data + row * given.stride
+        n, first = min(ABREAST, end - row), given.data + row * given.stride
         loops.convert(targets, targets.data + row * targets.stride, n, y)
-        if abreast == 1:
-            loops.convert(cython.address(across), first, width, values)
-            job.terms[row] = reduce_row(job.how, values, y[0])
-        else:
-            for i in range(width):
-                loops.convert(given, first + i * across.stride, n, values + i * ABREAST)
-                # The processor does not foresee that rows read crosswise are read through.
-                for line in range(ABREAST // 8):
-                    prefetch(first + ABREAST * (2 * given.stride + i * across.stride) + 64 * line)
-            _reduce_abreast(job.how, values, y, n, job.terms + row)
+        for i in range(width):
+            loops.convert(given, first + i * across, n, values + i * ABREAST)
+            # The processor does not foresee that rows read crosswise are read through.
+            for line in range(ABREAST // 8):
+                prefetch(first + ABREAST * (2 * given.stride + i * across) + 64 * line)
+        _reduce_abreast(job.how, values, y, n, job.terms + row)
         row += n
     free(memory)
     return True

@@ -24,7 +24,7 @@ from cython.cimports.runscore.stores.groups import Groups
 from cython.cimports.runscore.stores.records import Recorder
 from cython.cimports.runscore.stores.spans import MOST_PIECES, Piece, Series
 from cython.cimports.runscore.stores.store import Store, new_table
-from cython.cimports.runscore.support.memory import new_buffer
+from cython.cimports.runscore.support.memory import address, new_buffer
 
 from runscore.stores.fields import Fields, require
 
@@ -215,6 +215,20 @@ class Blocks(Store):  # type: ignore[misc]
                 spans.pack(series, cython.address(aside.joins))
             aside.join_cells()
         return self.recorder.read(table, series, self.ways, out)
+
+    def read_all(self, slots: Py_ssize_t, is_brief: bool = False) -> tuple[bytearray, bytes | None]:
+        if self.ways or not is_brief:
+            return Store.read_all(self, slots, is_brief)  # type: ignore[no-any-return]
+        totals, width = new_table(self.scratch), self.layout.reading_width
+        readings = bytearray(8 * width * slots)
+        out = cython.cast(p_double, address(readings))
+        for slot in range(slots):
+            totals.clear(0)
+            series = self.of(slot, 0)
+            for i in range(series.length):
+                totals.merge(0, self.table, series.pieces[i].cell)
+            totals.read(0, out + slot * width)
+        return readings, None
 
     def dump(self, slots: list[int]) -> dict[str, Any]:
         lengths, shifts, moments, positions, held = [], [], [], [], []
