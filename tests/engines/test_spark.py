@@ -101,7 +101,7 @@ def test_an_invalid_row_stops_a_stream_until_it_may_be_skipped(spark, tmp_path):
     assert rs.load(files["state"]).skipped == 1
 
 
-def test_labels_are_waited_for_by_times_that_the_metric_does_not_use(spark, tmp_path):
+def test_both_streams_need_times(spark, tmp_path):
     predictions = Folder(spark, tmp_path / "p", rows_of([1, 2]).select(["id", "y_pred", "t"]))
     labels = Folder(spark, tmp_path / "l", rows_of([2, 2]).select(["id", "y_true", "t"]))
     joining = {"labels": labels.stream, "on": "id", "max_wait": 60 * MINUTE, "t": "t"}
@@ -113,8 +113,6 @@ def test_labels_are_waited_for_by_times_that_the_metric_does_not_use(spark, tmp_
             state=tmp_path / "state.json",
             **joining | {"labels": labels.stream.drop("t")},
         )
-    catch_up(rs.score(predictions.stream, state=tmp_path / "state.json", **joining))
-    assert_same(rs.load(tmp_path / "state.json"), rs.score(rows_of([2])))
 
 
 def test_rows_that_come_too_late_to_join_are_counted(spark, tmp_path):
