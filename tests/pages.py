@@ -35,7 +35,7 @@ INSTALLS_OR_BENCHMARKS = re.compile(r"pip install|-m benchmarks")
 PATIENCE = 120  # seconds for a shell block
 
 
-def run_page(page, replacing=None, python=False, shell=True):
+def run_page(page, replacing=None, python=False):
     """Runs a page, such as "docs/watch.md", in the current folder, and returns its variables.
 
     `replacing` maps texts of the page, such as a server's address, to those of the test. Each
@@ -57,11 +57,11 @@ def run_page(page, replacing=None, python=False, shell=True):
                 assert not runner.run(test, clear_globs=False).failed
             elif language == "python" and python:
                 exec(compile("\n" * line + code, ROOT / page, "exec"), names)
-            elif language == "console" and shell:
+            elif language == "console":
                 _, printed = run("set +e\n" + "\n".join(TYPED.findall(code)))
                 same = doctest.OutputChecker().check_output(TYPED.sub("", code), printed, FLAGS)
                 assert same, f"{page}:{line} printed:\n{printed}"
-            elif language == "sh" and shell and not INSTALLS_OR_BENCHMARKS.search(code):
+            elif language == "sh" and not INSTALLS_OR_BENCHMARKS.search(code):
                 finished, printed = run("set -e\n" + code)
                 assert finished, f"{page}:{line} failed:\n{printed}"
     return names

@@ -20,18 +20,9 @@ REFERENCE = ROOT / "docs/reference.md"
 ELSEWHERE = {
     "docs/reference.md",  # its examples run as docstrings
     "docs/engines.md",  # tests/engines/test_manual.py, which has the servers
+    "docs/kafka.md",  # tests/monitoring/test_kafka.py, which has the broker
 }
 PAGES = {"README.md", *(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))} - ELSEWHERE
-# The shell examples of these pages do not run yet.
-PENDING = {
-    "docs/explaining.md",
-    #
-    "docs/kafka.md",
-    #
-    "docs/reports.md",
-    #
-    "docs/watch.md",
-}
 
 
 @pytest.mark.parametrize("name", ["runscore", *MODULES])
@@ -44,7 +35,7 @@ def test_docstrings(name):
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_page(page, shell=page not in PENDING)
+    run_page(page)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from runscore.core.engine import state_of
 from runscore.core.settings import checked
 from runscore.core.snapshot import Snapshot
 from runscore.inference.views import RankingView
@@ -35,7 +36,7 @@ _MONITOR_HELP = {
     "matched": "Pairs of a prediction and its label.",
     "pending": "Predictions and labels that wait for their other half.",
     "expired": "Predictions and labels that waited longer than max_wait.",
-    "evicted": "Predictions and labels that made way at max_pending.",
+    "evicted": "Predictions and labels that were left out under overload.",
     "duplicate": "Predictions and labels that repeated an id.",
     "invalid": "Predictions and labels with a bad value.",
     "further": "Predictions scored against a label that had met another model's.",
@@ -109,6 +110,11 @@ class Collector:
     def families(self, accumulator: Any, until: float) -> Iterator[Metric]:
         """The series of a copy of the source, or of its first view, without later buckets."""
         if accumulator.blueprint.schema.grouped:
+            seen = len(accumulator)
+            yield self._gauge("groups", "Groups seen.", seen)
+            about = f"Groups past the cap, shown as {REMAINDER}."
+            yield self._gauge("other_groups", about, max(0, seen - self.max_groups))
+            _forget_past(accumulator, until)
             yield from self._groups(accumulator, until)
         else:
             yield from self._results(Snapshot.of(accumulator), [{}], until)
@@ -147,8 +153,6 @@ class Collector:
             keys = _live_first(Snapshot.of(groups), until)
         own, others = keys[: self.max_groups], max(0, len(keys) - self.max_groups)
         labels = [*self.labels(own), dict.fromkeys(self._label_names, REMAINDER)]
-        yield self._gauge("groups", "Groups seen.", len(keys))
-        yield self._gauge("other_groups", f"Groups past the cap, shown as {REMAINDER}.", others)
         if groups.blueprint.ordered:  # they cannot merge, so the remainder has only its rows
             snapshot = Snapshot.of(groups)
             rows, *metrics = self._results(snapshot, labels[:-1], until)
@@ -206,6 +210,14 @@ def _clock_of(source: Any) -> float:
     """In microseconds. A monitor whose clock has gone back may have buckets beyond it."""
     now = getattr(source, "now", None)
     return math.inf if now is None else round(now * 10**6)
+
+
+def _forget_past(copy: Any, until: float) -> None:
+    """Only a timeline's newest bucket is exposed, so the others need not be merged or read."""
+    if copy.blueprint.bucket_start:
+        starts = Snapshot.latest(copy, copy.blueprint.view, int(min(until, 2**62))).starts
+        if starts is not None and len(starts):
+            state_of(copy).forget_before(int(starts.max()))
 
 
 def _is_current(snapshot: Snapshot, until: float) -> Any:

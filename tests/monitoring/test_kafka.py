@@ -9,6 +9,7 @@ from click.testing import CliRunner
 import runscore as rs
 from runscore.cli.main import main
 from tests.monitoring.broker import PASSWORD, Broker, finish, is_available
+from tests.pages import run_page
 
 kafka = pytest.importorskip("confluent_kafka")
 admin = pytest.importorskip("confluent_kafka.admin")
@@ -142,3 +143,9 @@ def test_the_clients_settings_are_passed_through_and_checked(folder, text, messa
     outcome = CliRunner().invoke(main, ["watch", *options])
     assert (outcome.exit_code > 0, message in outcome.output) == (True, True), outcome.output
     assert "secret" not in outcome.output
+
+
+def test_the_manual(broker, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    broker.create("predictions", "labels")
+    run_page("docs/kafka.md", {"127.0.0.1:9092": broker.address})

@@ -180,24 +180,6 @@ def test_a_refused_start_overwrites_nothing(folder, monkeypatch, arguments, stat
     assert (Path("notes").read_text(), Path("other").read_text()) == ("mine", before)
 
 
-def test_the_manuals_commands_print_what_it_says(folder):
-    page = (Path(__file__).parents[2] / "docs" / "watch.md").read_text("utf-8")
-    (session,) = re.findall(r"```console\n(.*?)```", page, re.DOTALL)
-    script = "\n".join(re.findall(r"^[$>] (.*)", session, re.MULTILINE))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["bash", "-ec", script],
-        cwd=folder,
-        env=os.environ | {"PATH": path},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    expected = re.findall(r"^[^$>\n].*", session, re.MULTILINE)
-    assert expected
-    assert set(expected) <= set((done.stderr + done.stdout).splitlines())
-
-
 def test_a_refused_pair_gets_no_advice_meant_for_python(watch):
     process = watch("--metrics", "msle")
     process.write({"y_true": -3, "y_pred": 1})
