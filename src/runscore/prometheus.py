@@ -221,7 +221,7 @@ def _forget_past(copy: Any, until: float) -> None:
 
 
 def _is_current(snapshot: Snapshot, until: float) -> Any:
-    """Of a timeline's rows, only those of the newest bucket that has begun are."""
+    """Which rows to expose: of a timeline, only those of the newest bucket that has begun."""
     starts = snapshot.starts
     return True if starts is None else starts == starts[starts <= until].max(initial=-(2**62))
 

@@ -41,7 +41,7 @@ class Fits:
         return bool(abs(self._ratios[number]) < self._segments.reach - 1)
 
     def _settled(self, takes_exceptions: bool) -> int | None:
-        """The best fit, or its exceptions first; widened while the rest moved too."""
+        """The best fit, narrowed to any exception in it, then widened while the rest moved too."""
         number: int | None = self._fittest(np.True_)
         if number is None:
             return None

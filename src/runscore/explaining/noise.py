@@ -106,7 +106,7 @@ class Series(NamedTuple):
         return Evidence(ratio, freedom, plain.is_enough)
 
     def _own_sums(self) -> Floats:
-        """A large segment has none, since it is itself much of what all share."""
+        """Zeros for a large segment, since what the groups share is mostly its own movement."""
         return np.asarray(self.own_sums * (self.weights.sum(axis=1, keepdims=True) <= _SMALL))
 
     def level(self, rounding: float, is_chain: bool = True) -> Evidence:
@@ -114,10 +114,11 @@ class Series(NamedTuple):
         return self._contrast([np.ones(self.sums.shape, bool)], rounding, is_chain)
 
     def _contrast(self, sides: list[Mask], rounding: float, is_chain: bool) -> Evidence:
-        """In a chain, each slice may move with the one before.
+        """The difference of the sides' means. In a chain, a slice may move with the one before.
 
-        The variance is the larger of two. As each side shows it, one outlier cannot pass for a
-        change. As all the slices show it, nor can a side that lacks its share of outliers.
+        The larger of two variances is used. One is estimated within each side, so that an outlier
+        does not pass for a change. The other is pooled over all slices, so that a side which
+        happens to have no outliers does not pass for one either.
         """
         sums, weights = self.sums, self.weights
         spreads = weights if self.squared_weights is None else self.squared_weights

@@ -40,7 +40,7 @@ class Sides:
 
 
 class Rows:
-    """What is alike for periods and for models: the items are rows, and runs tell the noise."""
+    """The base for periods and for models. Noise is estimated from runs of rows, or blocks."""
 
     def __init__(self, sides: Sides, segments: Segments, blocks: list[Column]) -> None:
         self.sides, self.segments = sides, segments

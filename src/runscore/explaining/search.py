@@ -58,7 +58,7 @@ class Search:
         """Where the judge `can_tell`: those beyond noise, and then a few others."""
         kept, doubted = list[Finding](), list[Finding]()
         while len(kept) < MOST_SEGMENTS and len(doubted) < _MOST_TRIED:
-            # Exceptions must leave room for their rule.
+            # Narrow exceptions are taken first, but must leave room for the wider segment.
             is_early = len(kept) < MOST_SEGMENTS - 2 and len(doubted) < _MOST_TRIED // 2
             fits = Fits(self._segments, self._sums, self._full_weights)
             number = fits.best(is_early, may_be_all=lambda: judge(self._left)[0] is not False)

@@ -191,7 +191,7 @@ class Alert:
         tracks["since"] = np.where(met, np.fmin(tracks["since"], now), np.nan)
         held = (now - tracks["since"] >= self.hold.total_seconds()) | (tracks["state"] == _FIRING)
         states = np.select([met & held, met, defined], [_FIRING, _PENDING, _OK], _NO_DATA)
-        # Starting up is no news, whether still without data or well.
+        # A new group is announced only if it fires: not for having no data yet, or for being ok.
         told = np.where((tracks["told"] == _UNTOLD) & (states == _OK), _OK, tracks["told"])
         news = (states != told) & (states != _PENDING) & ((told != _UNTOLD) | (states == _FIRING))
         news &= ~by_group(is_dip, False)

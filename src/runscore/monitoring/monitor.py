@@ -115,7 +115,7 @@ class Monitor(Join):
         self._retained_from = NEVER
 
     def make_locks(self) -> None:
-        """Also for the child of a fork, which has none of the threads that held the old ones."""
+        """The child of a fork needs new locks too, since it lacks the threads that held them."""
         self._gate, self._in_flight = threading.RLock(), 0
         self._paused_by: int | None = None
         self._checking = threading.Lock()
@@ -247,7 +247,7 @@ class Monitor(Join):
     def _tick(self, after: bool) -> None:
         now, on_events = self._clock.now, self.settings.clock == "event"
         if on_events and (now >= self._next_check or not after):
-            # Before the row, to see a burst that a gap follows; after it, to see the gap.
+            # A row may end a gap. Before it the window has the earlier rows, and after it not.
             self.check_alerts()
         if not after:
             return
@@ -270,9 +270,10 @@ class Monitor(Join):
         return [view for view in self._live.values() if view.blueprint.bucket_start]
 
     def _prune(self, now: int) -> None:
-        """Forget old buckets. That copies the others, so a sixteenth more may gather first.
+        """Forget old buckets. It copies those that stay, so it runs each 16th of the retention.
 
-        A retention counts back from when this was due, since the clock may just have leapt wrongly.
+        The retention counts back from the time when this was due, and not from now. A wrong leap
+        of the clock then deletes nothing.
         """
         due, self._next_pruning = min(now, self._retained_from), NEVER
         for timeline in self._timelines():
@@ -298,7 +299,7 @@ class Monitor(Join):
         return self._timer is threading.current_thread()
 
     def _rewind(self) -> None:
-        """A window cannot go back, and would take all rows as late. It holds only the future."""
+        """Empty the windows once the clock has gone back, or they would take all rows as late."""
         views, wait = [], nanoseconds(self.settings.max_wait)
         with self._paused():
             for view, window in zip(self._live.values(), self._windows, strict=True):

@@ -25,16 +25,18 @@ def gap(start: int64_t, end: int64_t) -> uint64_t:
 
 @cython.cclass
 class Clock:
-    """The wall's, or the events'. The methods that move it tell whether it went back.
+    """The wall clock or the event clock. The methods that move it return True if it went back.
 
-    Until `lag_ends`, rows age by a clock that is `lag` behind: the time spent on disk, or a leap
-    that is on trial. It `has_returned` if it last went back to where such a leap began.
+    A long step forward must not expire rows at once: it may be time that a state spent on disk, or
+    a leap that proves wrong. So until `lag_ends`, rows age by a time that is `lag` behind `now`.
+    `has_returned` says that the clock last went back to where such a leap began.
 
-    Wall: while a journal is replayed, the clock is `frozen_at` the time when each part of it came.
-    Rows do not age past the time that their source has been `read_until`.
+    For the wall clock, `frozen_at` is the time when the journal entry being replayed came, or 0.
+    `read_until` is how far a source with a backlog has been read. Rows do not age past it.
 
-    Events: `stride` is about the longest recent step, and `support` counts the rows since the
-    last leap. `patience` is the longest step that can do no harm.
+    For the event clock, `stride` is about the longest recent step, and `support` counts the rows
+    since the last leap. `patience` is the longest step that neither expires rows nor empties a
+    window.
     """
 
     def __init__(self, is_wall: bool, max_wait: int, patience: int) -> None:

@@ -48,7 +48,7 @@ class MonitorClient:
         _LIVING.add(self)
 
     def start(self) -> None:
-        """Also for the child of a fork, which leaves the connection and the rows to its parent."""
+        """Start empty. The child of a fork does so too, and leaves the old rows to its parent."""
         if isinstance(self._link, SocketLink):
             self._link.close()
         self._link = Endpoint(self._url, self._token) if self._url else SocketLink(self.address)

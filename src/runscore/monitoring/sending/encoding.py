@@ -21,7 +21,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), default=lambda day: day.isofor
 
 
 class Encoder:
-    """Remembers whether its naive times have shown themselves to be instants."""
+    """A naive midnight may mean a date, until a naive time with an hour has been seen."""
 
     def __init__(self) -> None:
         self._has_instants = False
@@ -48,7 +48,7 @@ class Encoder:
         ]
 
     def _with_midnights(self, times: list[Any], t: Any) -> list[Any]:
-        """Those that may be dates stay naive, for a watcher west of Greenwich to refuse."""
+        """Send doubtful midnights without a zone, so a watcher west of Greenwich refuses them."""
         if self._has_instants or not may_be_naive(t):
             return times
         try:

@@ -35,7 +35,7 @@ class Checkpoints:
         self.due = time.monotonic() + every
 
     def tend(self) -> None:
-        """A full disk must not stop the watching."""
+        """A failure, such as a full disk, is reported and tried again. Scoring goes on."""
         try:
             if self._dump is None:
                 self._begin(in_child=True)

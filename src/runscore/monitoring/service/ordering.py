@@ -30,7 +30,7 @@ class Backlog:
 
     @property
     def reached(self) -> int:
-        """How far its time has come. One time alone might be a wrong one."""
+        """The partition's time: the earlier of its last two lines', since one may be wrong."""
         return min(self._recent)
 
     def release(self, until: int) -> tuple[list[Any], list[int], NDArray[np.int64]]:

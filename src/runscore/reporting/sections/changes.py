@@ -45,7 +45,7 @@ class Changes(NamedTuple):
 
 
 def changes(view: ShownView, min_count: int, alarm: Alarm | None, is_live: bool) -> Changes | None:
-    """Of an alert's metric if one fires, or else the leading one. Of several models, the best."""
+    """Explain a firing alert's metric, or else the leading one; for the best of any models."""
     metric = alarm.metric if alarm and alarm.metric in view.members else view.lead
     if metric is None or len(view.buckets.counts) < 2:
         return None
