@@ -80,7 +80,7 @@ def from_parquet(path):
 
 
 def from_csv(table, path, label="CSV, 10M rows, default suite"):
-    if not is_wanted(label):
+    if not is_wanted(label, keyed := f"{label}, by 1,000 stores"):
         return
     pl.from_arrow(table).write_csv(path)
     names = ["y_true", "y_pred"]
@@ -89,16 +89,27 @@ def from_csv(table, path, label="CSV, 10M rows, default suite"):
     )
     scan = pl.scan_csv(path, schema_overrides=dict.fromkeys(names, pl.Float64))
     declared = "{'y_true': 'double', 'y_pred': 'double', 'store': 'varchar'}"
+    rows = f"read_csv('{path}', columns={declared}, header=true)"
     race(
         label,
         lambda: rs.score(path).result(),
         {
             "Polars": lambda: scan.select(**POLARS_FIVE).collect(engine="streaming"),
-            "DuckDB": lambda: sql(SQL_FIVE, f"read_csv('{path}', columns={declared}, header=true)"),
+            "DuckDB": lambda: sql(SQL_FIVE, rows),
             "pyarrow reading": lambda: pyarrow.csv.read_csv(path, convert_options=typed),
             "pyarrow streaming": lambda: sum(
                 map(len, pyarrow.csv.open_csv(path, convert_options=typed))
             ),
+        },
+        1,
+    )
+    grouped = scan.group_by("store").agg(**POLARS_FIVE)
+    race(
+        keyed,
+        lambda: rs.score(path, key="store").to_columns(),
+        {
+            "Polars": lambda: grouped.collect(engine="streaming"),
+            "DuckDB": lambda: sql(f"store, {SQL_FIVE}", rows, "group by store"),
         },
         1,
     )

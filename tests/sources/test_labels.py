@@ -128,3 +128,15 @@ def test_bad_joins_are_refused(tmp_path):
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             rs.score(PREDICTIONS, **{"labels": LABELS, "on": "id"} | changes)
+
+
+@pytest.mark.parametrize("others", [[], ["007", "0x7", "+7", "-0", "x", ""]], ids=len)
+def test_a_whole_number_meets_only_its_own_spelling(others):
+    ids = [0, 7, -7, 10**18 - 1, 10**18, -(2**63)]
+    for known in ids[:4], ids:
+        spelled = [*map(str, known), *others]
+        labels = pa.table({"id": spelled, "y_true": range(len(spelled))})
+        for own in known, spelled[: len(known)]:
+            rows = pa.table({"id": own, "y_pred": range(len(own))})
+            joined = rs.score(rows, rs.MAE(), labels=labels, on="id")
+            assert (joined.result(), joined.unpredicted) == (0, len(others))

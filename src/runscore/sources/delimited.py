@@ -37,7 +37,7 @@ from runscore.sources.plain_csv import read_plain
 from runscore.sources.rows import MalformedRow
 from runscore.sources.totals import Totals, may_have_labels, total_labels
 
-HEADER_BYTES = 1 << 20
+HEADER_BYTES, HEADER_LINES = 1 << 20, 1000
 _LABEL = pa.dictionary(pa.int32(), pa.string())
 _EMPTY_ROW = re.compile(rb'\n[\s",;|]*\n')
 _ESCAPE_ADVICE = "If \\ escapes a quote, as in Spark's CSV, give --escape '\\' (escape='\\\\')"
@@ -54,7 +54,7 @@ def read_delimited(
     blocks: Iterator[Block], origin: str, job: Job, optional: Collection[Any]
 ) -> Iterator[Piece]:
     first = next(blocks)
-    lines = bytes(first.data[:HEADER_BYTES]).splitlines(keepends=True)
+    lines = bytes(first.data[:HEADER_BYTES]).splitlines(keepends=True)[:HEADER_LINES]
     needed = {plain(name) for name in job.columns.of() if name not in optional}
     header = find_header(lines, needed, job.notation, origin)
     found = job.columns.find(header.names, origin, optional)

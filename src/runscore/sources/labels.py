@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, Any
@@ -34,6 +35,9 @@ Read = Callable[[Job], Iterable[Piece]]
 MEMORY_LIMIT = "2GB"
 _MOST_THREADS = 4  # each needs a share of that memory
 _TIME = pa.timestamp("ns", "UTC")
+_MOST_DIGITS = 18  # which always fit in 64 bits
+_WHOLE = rf"^(0|-?[1-9]\d{{0,{_MOST_DIGITS - 1}}})$"
+_NO_TEXT = pa.scalar("", pa.large_string())
 _SPELLINGS = [  # of whole numbers and of times, as different formats and writers have them
     (r"^(-?\d+)\.0+$", r"\1"),
     (r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d(?:\.\d*[1-9])?)\.?0*(?:Z|\+00(?::?00)?)?$", r"\1 \2"),
@@ -46,8 +50,7 @@ def score_joined(read_predictions: Read, read_labels: Read, job: Job) -> Accumul
         settings: dict[str, Any] = {"temp_directory": folder, "memory_limit": MEMORY_LIMIT}
         settings["preserve_insertion_order"] = False  # which holds rows back from spilling
         settings["threads"] = min(os.cpu_count() or 1, _MOST_THREADS)
-        path = os.path.join(folder, "join.duckdb")
-        with duckdb.connect(path, config=settings) as database, reading("the join with the labels"):
+        with duckdb.connect(config=settings) as database, reading("the join with the labels"):
             join = _Join(database, spool, job)
             join.take_predictions(read_predictions)
             if not join.lengths:
@@ -64,7 +67,7 @@ class _Join:
         self.job, self._database, self._spool = job, database, spool
         self.lengths: list[int] = []
         """Of the predictions' pieces."""
-        self._ids = [f"id_{i}" for i in range(len(job.columns.roles["on"]))]
+        self._ids = [f"id_{i}" for i in range(2 * len(job.columns.roles["on"]))]
         self._using = f"USING ({', '.join(self._ids)})"
         self._taken: dict[str, OfLabels] = {}
         self._tables: set[str] = set()
@@ -97,7 +100,7 @@ class _Join:
         ids = []
         for name in self.job.columns.roles["on"]:
             with converting(piece, name):
-                ids.append(_spelled(piece.columns[name]))
+                ids += _as_id(piece.columns[name])
         rows = pa.table(dict(zip(self._ids, ids, strict=True)) | columns)
         if table == "labels" and piece.flaws:
             rows = rows.take(np.delete(np.arange(len(rows)), list(piece.flaws)))
@@ -109,7 +112,9 @@ class _Join:
         ids, known = ", ".join(self._ids), " AND ".join(f"{id} IS NOT NULL" for id in self._ids)
         query = f"SELECT count(*), {ids} FROM labels WHERE {known} GROUP BY ALL HAVING count(*) > 1"
         for repeat in self._database.sql(f"{query} ORDER BY ALL DESC LIMIT 1").fetchall():
-            raise repeated_labels(self.job.columns.roles["on"], repeat[1:], repeat[0])
+            pairs = zip(repeat[1::2], repeat[2::2], strict=True)
+            spelled = [text or str(number) for number, text in pairs]
+            raise repeated_labels(self.job.columns.roles["on"], spelled, repeat[0])
 
     def count_unpredicted(self) -> int:
         query = f"SELECT count(*) FROM labels ANTI JOIN predictions {self._using}"
@@ -163,9 +168,24 @@ def _plain(column: Any) -> Any:
     return column.cast(pa.large_string()) if cells.is_text(column) else column
 
 
+def _as_id(column: Any) -> list[Any]:
+    """A whole number and "", or else 0 and the id's text. Numbers join much sooner than text."""
+    column = _plain(column)
+    with suppress(pa.ArrowInvalid):
+        if pa.types.is_integer(column.type) or cells.is_text(column):
+            column[:1].cast(pa.int64())  # a cast that fails is slow, as it goes on to the end
+            numbers = column.cast(pa.int64())
+            is_plain = not cells.is_text(column) or numbers.cast(column.type).equals(column)
+            low, high = pc.min_max(numbers).as_py().values()
+            if is_plain and low is not None and max(-low, high) < 10**_MOST_DIGITS:
+                return [numbers, pa.repeat(_NO_TEXT, len(numbers))]
+    text = _spelled(column)
+    is_whole = pc.match_substring_regex(text, _WHOLE)
+    return [pc.if_else(is_whole, text, "0").cast(pa.int64()), pc.if_else(is_whole, _NO_TEXT, text)]
+
+
 def _spelled(column: Any) -> Any:
     """Ids as text, so that 7 meets "7", and a date meets its midnight and its spelling."""
-    column = _plain(column)
     if isinstance(column.type, pa.UuidType):
         column = pa.array([id and str(id) for id in column.to_pylist()], pa.string())
     if pa.types.is_timestamp(column.type):
@@ -178,7 +198,9 @@ def _spelled(column: Any) -> Any:
     text = cells.unwrapped(column).cast(pa.large_string())
     if pa.types.is_integer(column.type):
         return text
-    text = pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC")
+    text = pc.utf8_trim_whitespace(text)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pc.utf8_normalize(text, "NFC")
     if any(pc.any(pc.match_substring(text, mark)).as_py() for mark in ".:"):
         for pattern, replacement in _SPELLINGS:
             text = pc.replace_substring_regex(text, pattern, replacement)

@@ -262,8 +262,9 @@ def read_plain(
         return None
     columns = {place: pa.array(values) for place, values in numbers.items()}
     for place, (codes, offsets, text, _) in texts.items():
-        buffers = [None, pa.py_buffer(offsets), text]
-        cells = pa.Array.from_buffers(pa.binary(), fields[place].distinct, buffers)
+        distinct = fields[place].distinct
+        buffers = [None, pa.py_buffer(offsets[: distinct + 1]), text.slice(0, offsets[distinct])]
+        cells = pa.Array.from_buffers(pa.binary(), distinct, buffers)
         try:
             columns[place] = pa.DictionaryArray.from_arrays(codes, cells.cast(pa.string()))
         except pa.ArrowInvalid:  # it is not UTF-8
