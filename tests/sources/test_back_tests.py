@@ -151,7 +151,16 @@ def stored(request, tmp_path):
     return store
 
 
-@pytest.mark.parametrize("times", [pd.DataFrame, as_dates])
+def as_text(frame):
+    return as_dates(frame).astype(dict.fromkeys(frame.columns.intersection(["ds", "cutoff"]), str))
+
+
+def as_large_steps(frame):
+    times = frame.columns.intersection(["ds", "cutoff"])
+    return frame.assign(**{name: frame[name] + 2**60 for name in times})
+
+
+@pytest.mark.parametrize("times", [pd.DataFrame, as_dates, as_text, as_large_steps])
 def test_each_forecast_is_scaled_by_the_history_up_to_its_cutoff(stored, times):
     whole, cv = (frame.round(6) for frame in back_test())
     whole.loc[3, "y"] = np.nan
@@ -165,7 +174,7 @@ def test_each_forecast_is_scaled_by_the_history_up_to_its_cutoff(stored, times):
         assert {tuple(map(str, key)): value for key, value in found.items()} == expected
 
 
-@pytest.mark.parametrize("times", [pd.DataFrame, as_dates])
+@pytest.mark.parametrize("times", [pd.DataFrame, as_dates, as_text, as_large_steps])
 def test_a_history_that_reaches_the_forecasts_is_refused(stored, times):
     whole, cv = (frame.round(6) for frame in back_test())
     skipping = rs.GroupBy(rs.MASE(), on_invalid="skip")
@@ -189,6 +198,12 @@ def test_a_cutoff_before_any_history_or_of_another_kind():
     for changes in {"t": None}, {"cutoff": ["cutoff", "ds"]}:
         with pytest.raises(TypeError, match="one column, and needs t="):
             score(cv, **changes)
+
+
+def test_a_refusal_shows_how_the_history_spells_its_series():
+    train, cv = frames()
+    with pytest.raises(ValueError, match="'id' is 0, but the history, whose first series is '00'"):
+        rs.score(cv, SCALED, history=train.assign(id=train.id.map("{:02}".format)), **NAMES)
 
 
 def test_cutoffs_that_come_with_the_labels():

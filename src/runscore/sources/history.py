@@ -88,13 +88,14 @@ def _running_errors(y: NDArray[Any], starts: NDArray[np.intp], season: int, name
 
 
 def _last_times(times: NDArray[Any], targets: list[NDArray[Any]], starts: NDArray[np.intp]) -> Any:
-    """The time of each series' last value, or NaN. Rows without a value can leak nothing."""
+    """The time of each series' last value, if any. Rows without a value can leak nothing."""
     lasts = starts[1:] - 1
     if any(np.isnan(y[lasts]).any() for y in targets):
         known = np.append(-1, np.flatnonzero(~np.isnan(targets).all(axis=0)))
         lasts = known[known.searchsorted(lasts, "right") - 1]
-    missing = times.dtype.type("NaT") if times.dtype.kind == "M" else np.nan
-    return np.where(lasts >= starts[:-1], times[lasts], missing)
+    # NaN would turn integers into floats, which join large steps.
+    never = np.array(-(2**63)) if times.dtype.kind in "iu" else np.array(None, times.dtype)
+    return np.where(lasts >= starts[:-1], times[lasts], never)
 
 
 def _gather(pieces: Iterable[Piece], job: Job, places: dict[Hashable, int]) -> _Rows:

@@ -19,7 +19,7 @@ from runscore.inputs.keys import key_columns
 from runscore.inputs.numbering import number_rows
 from runscore.inputs.numbers import library_of
 from runscore.inputs.times import as_time_array, as_times
-from runscore.sources.notation import PLAIN, BadCell
+from runscore.sources.notation import BadCell
 from runscore.sources.times import is_written, times
 from runscore.support.extras import require_extra
 
@@ -84,7 +84,9 @@ class Scales:
     @property
     def lack(self) -> str:
         """Why a series has no scale."""
-        return f"the history has no two values of that series {self.season} rows apart"
+        first = next(iter(self.places))  # shows if the two sources spell their series differently
+        example = "" if first == () else f", whose first series is {first!r:.80},"
+        return f"the history{example} has no two values of that series {self.season} rows apart"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,16 +120,20 @@ class ScalesByCutoff(Scales):
 
 def in_order(column: Any, time_format: str | None) -> NDArray[Any]:
     """Times only have to sort, so numbers may count anything, such as steps."""
-    order = None
-    if time_format is None and not is_written(column, None):
-        order = as_time_array(column)
-    elif time_format is None:
-        with suppress(ValueError):  # a date may look like a number in another notation
-            cells = require_extra("runscore.sources.cells", "files")
-            steps = np.asarray(cells.numbers(column, PLAIN))
-            order = None if np.isnan(steps).all() else steps
-    if order is None or order.dtype.kind not in "iufM":
-        return as_times(times(column, time_format, UTC)).view("M8[ns]")
+    if time_format is None:
+        order = _parsed(column) if is_written(column, None) else as_time_array(column)
+        if order.dtype.kind in "iufM":
+            return order
+    return as_times(times(column, time_format, UTC)).view("M8[ns]")
+
+
+def _parsed(column: Any) -> NDArray[Any]:
+    order = as_time_array(
+        require_extra("runscore.sources.time_text", "files").parse(column, None, False)
+    )
+    if order.dtype.kind == "f" and (abs(order) >= 2**53).any():  # floats would join close steps
+        with suppress(ValueError, TypeError, OverflowError):
+            return np.asarray(column, object).astype(np.int64)
     return order
 
 
