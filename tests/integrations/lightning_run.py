@@ -53,7 +53,16 @@ def resumed_counts(rank):
     return counts
 
 
+def loaded_before_the_start():
+    saved, loaded = (rs.to_torchmetrics(rs.Count()) for _ in range(2))
+    saved.persistent(True)
+    saved.update(*torch.ones(2, 5))
+    loaded.load_state_dict(saved.state_dict())
+    return loaded
+
+
 if __name__ == "__main__":
+    early = [loaded_before_the_start() for _ in range(2)]
     trainer = lightning.Trainer(
         accelerator="cpu",
         devices=2,
@@ -66,6 +75,8 @@ if __name__ == "__main__":
     (logged,) = trainer.validate(model, verbose=False)
     logged["left"] = model.rmse.accumulator.count
     logged |= resumed_counts(trainer.global_rank)
+    early[1].update(*torch.ones(2, 1))
+    logged |= {"early": early[0].compute().item(), "early, updated": early[1].compute().item()}
     Path(sys.argv[1], f"{trainer.global_rank}.json").write_text(json.dumps(logged))
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()  # or gloo's threads may abort the exit

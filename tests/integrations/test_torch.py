@@ -136,7 +136,7 @@ def test_lightning_on_two_processes(tmp_path):
     preds, target = torch.cat(lightning_run.batches(0) + lightning_run.batches(1), 1).flatten(1)
     expected = rs.Suite(R2=rs.R2(), MBE=rs.MBE())(target[target > -1], preds[target > -1])
     expected |= {"rmse": rs.RMSE()(target, preds), "left": 0}
-    expected |= {"synced": 11, "own": 11, "first": 1}
+    expected |= {"synced": 11, "own": 11, "first": 1, "early": 5, "early, updated": 7}
     for rank in 0, 1:
         logged = json.loads((tmp_path / f"{rank}.json").read_text())
         assert logged == pytest.approx(expected, rel=1e-12)

@@ -43,6 +43,9 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
     is_differentiable = False
     full_state_update = False
 
+    _saved_by: int | None = None
+    """The rank that saved the rows which were loaded, until they are claimed."""
+
     def __init__(self, accumulator: Accumulator, **options: Any) -> None:
         super().__init__(**options)
         self.accumulator, self._is_persistent = accumulator, False
@@ -58,12 +61,14 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
 
         `w=` is the weights. These two, and further inputs of a row, broadcast to the target.
         """
+        self._claim_rows()
         self.accumulator.update(**_arguments(self.accumulator, preds, target, inputs))
 
     def forward(self, preds: Any, target: Any, **inputs: Any) -> Any:
         """`update`, and return the result for these rows alone."""
         if self._is_synced:
             raise TorchMetricsUserError("the metric is synced: call unsync() before forward()")
+        self._claim_rows()
         batch = self.accumulator.fresh()
         batch.update(**_arguments(batch, preds, target, inputs))
         self.accumulator.merge(batch)
@@ -82,6 +87,7 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
         self.accumulator = self.accumulator.fresh()
 
     def merge_state(self, incoming_state: TorchMetric) -> None:
+        self._claim_rows()
         self.accumulator.merge(incoming_state.accumulator)
         self._note_rows()
 
@@ -93,6 +99,16 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
         """This process's number, if its rows will be merged with those of others."""
         is_shared = self.sync_on_compute and jit_distributed_available()
         return torch.distributed.get_rank(self.process_group) if is_shared else None
+
+    def _claim_rows(self) -> None:
+        """If all the processes load one checkpoint, only one of them may count its rows.
+
+        That is settled at the first use, since they may load it before they have ranks.
+        """
+        if self._saved_by is not None:
+            if self._rank not in (None, self._saved_by):
+                self.accumulator.reset()
+            self._saved_by = None
 
     def _note_rows(self, **changes: Any) -> None:
         # A module's __setattr__ would take longer than the update did.
@@ -123,11 +139,14 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
     def _sync_dist(
         self, dist_sync_fn: Callable[..., Any] = gather_all_tensors, process_group: Any = None
     ) -> None:
+        self._claim_rows()
         self._cache = {"accumulator": self.accumulator}  # which `unsync` puts back
         self.accumulator = self._gathered(self.accumulator, dist_sync_fn, process_group)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, _: bool) -> None:
         if self._is_persistent:
+            if self._rank is not None:
+                self._claim_rows()
             destination[prefix + _STATE] = _as_tensor(self.accumulator)
             if self._rank and not self._is_synced:
                 destination[prefix + _RANK] = torch.tensor(self._rank)
@@ -136,9 +155,9 @@ class TorchMetric(torchmetrics.Metric):  # type: ignore[misc]
         if prefix + _STATE in state_dict:
             stored = _from_tensor(state_dict.pop(prefix + _STATE))
             self.accumulator = self.accumulator.fresh().merge(stored)  # refuses other settings
-            # If all the processes load one checkpoint, only one of them may count its rows.
-            if self._rank not in (None, int(state_dict.pop(prefix + _RANK, 0))):
-                self.accumulator.reset()
+            self._saved_by = int(state_dict.pop(prefix + _RANK, 0))
+            if self._rank is not None:
+                self._claim_rows()
             self._note_rows()
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
