@@ -167,6 +167,13 @@ def step_is_found(rng, start, stop, rows=30_000):
     return each(lambda found: found.better == "a", rs.Compare(SUITE)(y, a, b))
 
 
+def drift_is_found(rng, rows=30_000):
+    """b's errors are twice as large as a's throughout, and both grow tenfold."""
+    growth = np.geomspace(1, 10, rows)
+    y, a, b = scaled(rng, rows, [growth, 2 * growth])
+    return each(lambda found: found.better == "a", rs.Compare(SUITE)(y, a, b))
+
+
 def few_names(rng, names, rows=1000):
     block = np.arange(rows) % names
 
@@ -236,6 +243,7 @@ TRIALS = {
     "the steady model wins, the other is worse in a middle fifth": Trial(
         partial(step_is_found, start=0.3, stop=0.5), 0.9
     ),
+    "the better model wins, all errors grow tenfold": Trial(drift_is_found),
     "grouping by 40 cities changes the bounds": Trial(grouping_changes_bounds, most=0),
     "false winner, block=(series, origin)": Trial(crossed_winner, most=0.07),
     **{

@@ -200,5 +200,18 @@ def test_verdicts_keep_their_level(label):
     assert least - noise <= found.min() <= found.max() <= most + noise
 
 
+@pytest.mark.parametrize("looks", ["one", "any"])
+@pytest.mark.parametrize(
+    "worse", [np.linspace(2, 20, 6400), np.repeat([2, 5, 20, 3], 1600)], ids=["drift", "steps"]
+)
+def test_a_model_that_is_worse_all_along_loses_however_the_gap_changes(worse, looks):
+    y, a, b = np.random.default_rng(0).normal(size=(3, 6400))
+    found = rs.Compare(rs.Suite(rs.MAE(), rs.RMSE()), looks=looks)(y, y + a, y + b * worse)
+    assert [each.better for each in found.values()] == ["a", "a"]
+    gaps = (abs(a) - abs(b * worse)).reshape(-1, 128).mean(axis=1)
+    _, low, high = found["mae"].difference
+    assert gaps.min() - 1e-9 <= low < gaps.mean() < high <= gaps.max() + 1e-9
+
+
 def test_a_better_model_wins_about_as_soon_as_one_look_could_tell():
     assert verdicts.relative_stops(60).max() < 1.5

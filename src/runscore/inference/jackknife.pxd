@@ -20,7 +20,7 @@ cdef struct Spread:
 @cython.final
 cdef class Jackknife:
     cdef double risk, rows, last_freedom, last_critical
-    cdef bint any_looks, compares, has_burst
+    cdef bint any_looks, compares, has_burst, gap_drifts
     cdef Py_ssize_t records, blocks, way_count
     cdef Way ways[MOST_WAYS + 1]     # a mean over groups has those as one more
     cdef double* shares
@@ -32,6 +32,7 @@ cdef class Jackknife:
     cdef Spread spread(self, double* values) noexcept
     cdef Spread add_up(self, double unit) noexcept
     cdef bint remove_step(self, double gap, double unit) noexcept
+    cdef Bounds extent(self, double* values) noexcept
     cdef double shocks(self, double unit, double squares) noexcept
     cdef double critical(self, double freedom) except? -1
     cdef Bounds bounds(self, double* values, Range span) except *

@@ -94,7 +94,7 @@ class Jackknife:
         """Leaving out a block with a share h moves a mean by d, where (1 − h)·d is its part in
         the mean's error. Σ(1 − h)·d² is unbiased for the variance however unequal the blocks.
         """
-        parts, shares, unit = self.parts, self.shares, 0.0
+        parts, shares, unit, self.gap_drifts = self.parts, self.shares, 0.0, False
         for way in range(self.way_count):
             start, stop, total = self.ways[way].start, self.ways[way].stop, 0.0
             for i in range(start, stop):
@@ -109,7 +109,8 @@ class Jackknife:
             return Spread(0.0, 0.0, self.ways[0].freedom)
         spread = self.add_up(unit)
         is_correlated: bint = self.way_count == 1 and spread.freedom < self.ways[0].freedom
-        if is_correlated and self.compares and self.remove_step(values[0], unit):
+        self.gap_drifts = is_correlated and self.compares and not self.has_burst
+        if self.gap_drifts and self.remove_step(values[0], unit):
             return self.add_up(unit)
         return spread
 
@@ -155,7 +156,7 @@ class Jackknife:
                 inside, share = inside + parts[i], share + shares[i]
             elif not start - 1 <= i <= stop:
                 outside, rest = outside + parts[i], rest + shares[i]
-        if self.has_burst or min(share, rest) < SHORTEST_STEP:
+        if min(share, rest) < SHORTEST_STEP:
             return False
         inside, outside = inside / share, outside / rest
         squares, left, products, before = 0.0, 0.0, 0.0, 0.0
@@ -170,6 +171,19 @@ class Jackknife:
         sign = 1.0 if gap > 0 else -1.0
         weakest = min(sign * (gap + inside) * sqrt(share), sign * (gap + outside) * sqrt(rest))
         return 2 * left < squares and 4 * products < left and weakest > -2 * unit * sqrt(left)
+
+    def extent(self, values: p_double) -> Bounds:
+        """The least and the greatest of a value and its blocks' own values, to first order.
+
+        A drift widens the bounds in proportion to the gap. Unless they end here, a model that is
+        worse in every block may never lose.
+        """
+        low = high = values[0]
+        for i in range(self.blocks):
+            if self.shares[i] > 0:
+                own = values[1 + i] + (values[0] - values[1 + i]) / self.shares[i]
+                low, high = min(low, own), max(high, own)
+        return Bounds(low, high)
 
     def shocks(self, unit: double, squares: double) -> double:
         """The variance that bursts add by differing from the other rows more than by chance.
@@ -236,6 +250,9 @@ class Jackknife:
                 # limit. This factor covers squared normal shocks, and is 1 from 21 names on.
                 unseen = 1 + 3 * max(1 / spread.freedom - 1 / 20.0, 0.0)
                 down, up = (down, up * unseen) if isfinite(below) else (down * unseen, up)
+        if self.gap_drifts:
+            extent = self.extent(values)
+            down, up = min(down, value - extent.low), min(up, extent.high - value)
         return Bounds(max(value - down, span.least), min(value + up, span.most))
 
 
