@@ -13,4 +13,6 @@ cdef void scale(Layout* layout, double* cell, double factor, int exponent) noexc
 cdef void clear(Layout* layout, double* cell) noexcept nogil
 cdef bint _load_quantiles(Layout* layout, double* lane, double* registers) noexcept nogil
 cdef inline bint _evaluate(Layout* layout, double* lane, double* registers) noexcept nogil
+cdef inline bint _read_lane(Layout* layout, double* lane, double* registers, double* out) noexcept nogil
+cdef bint _read_means(Layout* layout, double* lane, double* registers, double* out) noexcept nogil
 cdef bint read(Layout* layout, double* cell, double* registers, double* out) noexcept nogil

@@ -157,15 +157,28 @@ def _evaluate(layout: pointer[Layout], lane: p_double, registers: p_double) -> b
 
 def read(layout: pointer[Layout], cell: p_double, registers: p_double, out: p_double) -> bint:
     """Write the number of rows, then each formula's value for each lane, or each model's mean."""
-    lane, results = cell + 1, layout.result_count
     out[0] = cell[0]
-    if not layout.averaged:
-        for i in range(layout.lanes):
-            if not _evaluate(layout, lane + i * layout.lane_width, registers):
-                return False
-            for j in range(results):
-                out[1 + i * results + j] = registers[layout.results[j]]
-        return True
+    if layout.averaged:
+        return _read_means(layout, cell + 1, registers, out + 1)
+    if layout.lanes == 1:  # the usual case is spared the loop
+        return _read_lane(layout, cell + 1, registers, out + 1)
+    for i in range(layout.lanes):
+        lane, own = cell + 1 + i * layout.lane_width, out + 1 + i * layout.result_count
+        if not _read_lane(layout, lane, registers, own):
+            return False
+    return True
+
+
+def _read_lane(layout: pointer[Layout], lane: p_double, registers: p_double, out: p_double) -> bint:
+    if not _evaluate(layout, lane, registers):
+        return False
+    for i in range(layout.result_count):
+        out[i] = registers[layout.results[i]]
+    return True
+
+
+def _read_means(layout: pointer[Layout], lane: p_double, registers: p_double, out: p_double) -> bint:
+    results = layout.result_count
     totals = registers + layout.formulas.size
     for model in range(layout.models):
         memset(totals, 0, 16 * results)
@@ -179,5 +192,5 @@ def read(layout: pointer[Layout], cell: p_double, registers: p_double, out: p_do
                 lanes.accumulate(totals + 2 * j, weight * registers[layout.results[j]], 0.0)
             lane += layout.lane_width
         for j in range(results):
-            out[1 + model * results + j] = totals[2 * j] / whole
+            out[model * results + j] = totals[2 * j] / whole
     return True

@@ -5,6 +5,7 @@ from runscore.kernels.definitions cimport Layout, Program
 @cython.final
 cdef class Kernel:
     cdef Layout layout
+    cdef Layout unsketched  # the same, for work that leaves the sketches alone
     cdef list arrays
     cdef readonly object lowering
     cdef void* pin(self, object values, str dtype) except? NULL

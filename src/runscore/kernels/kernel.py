@@ -69,6 +69,8 @@ class Kernel:
         layout.width = 1 + layout.lanes * layout.lane_width
         layout.row_width = layout.lanes * layout.columns + 1
         layout.reading_width = 1 + (models if averaged else layout.lanes) * layout.result_count
+        self.unsketched = self.layout
+        self.unsketched.sketches.count = 0
 
     @property
     def outputs(self) -> int:

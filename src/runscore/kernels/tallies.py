@@ -3,9 +3,9 @@
 Each lane of each group has a tally: plain sums of its latest rows, in one cache line for the
 default suite. After at most 128 rows it is flushed into the exact lane, so no error builds up.
 
-Deviations are taken from a pivot: the lane's mean, or else the tally's first row. A tally takes at
-most 8 times the weight behind its pivot. Its squares then add up to at most 9 times the pooled
-co-moment, so subtracting their mean loses only three bits of that.
+Deviations are taken from a pivot: the tally's first row, and later its mean or the lane's. A tally
+takes at most 8 times the weight behind its pivot. Its squares then add up to at most 9 times the
+pooled co-moment, so subtracting their mean loses only three bits of that.
 
 A tally is: rows, the limit of its weight, its weight if rows have any, each sum, each centre's
 pivot and sum of deviations, each co-moment, each extreme, and each deviance's terms and weights.
@@ -83,19 +83,42 @@ def flush(space: pointer[Workspace], tally: p_double, lane: p_double, weighted: 
     memset(tally, 0, 8 * (extremes - tally))
 
 
+def _recentre(layout: pointer[Layout], tally: p_double) -> bint:
+    """Move an unweighted tally's pivots to its means. False if a product might overflow."""
+    rows, moves = tally[TALLY_ROWS], cython.declare(double[MOST_CENTRES])
+    centres = tally + TALLY_WEIGHT + layout.sums.count
+    products = centres + 2 * layout.centres.count
+    for i in range(layout.comoments.count):
+        if not fabs(products[i]) < 1e300:
+            return False
+    for i in range(layout.centres.count):
+        pivot = centres[2 * i] + centres[2 * i + 1] / rows
+        centres[2 * i], moves[i] = pivot, pivot - centres[2 * i]
+    for i in range(layout.comoments.count):
+        a, b = layout.comoments.each[i].first, layout.comoments.each[i].second
+        rest = centres[2 * a + 1] - rows * moves[a]
+        products[i] -= moves[a] * centres[2 * b + 1] + moves[b] * rest
+    for i in range(layout.centres.count):
+        centres[2 * i + 1] -= rows * moves[i]
+    return True
+
+
 def _turn(space: pointer[Workspace], tally: p_double, lane: p_double, row: Py_ssize_t) -> void:
-    """Flush a tally, and set it up anew for a row."""
+    """Make a tally ready for a row. While it can be, that is without its lane, which lies far."""
     layout = space.layout
     weighted: bint = space.weights != cython.NULL
     w, known = space.weights[row] if weighted else 1.0, cython.cast(double, 0.0)
-    if tally[TALLY_ROWS]:  # a new tally does not wait for its lane to come from memory
+    most: double = MOST_STAGED if layout.deviances.count else MOST_TALLIED
+    if not weighted and 0 < tally[TALLY_ROWS] < most and _recentre(layout, tally):
+        tally[TALLY_LIMIT] = min(8.0 * tally[TALLY_ROWS], most)
+        return
+    if tally[TALLY_ROWS]:
         flush(space, tally, lane, weighted)
         known = lane[WEIGHT]
     else:
         for i in range(layout.extremes.count):
             tally[_extremes_at(layout, weighted) + i] = -INFINITY
     limit = 8.0 * max(known, w) if layout.centres.count else INFINITY
-    most: double = MOST_STAGED if layout.deviances.count else MOST_TALLIED
     tally[TALLY_LIMIT] = limit if weighted else min(limit, most)
     centres = tally + TALLY_WEIGHT + weighted + layout.sums.count
     for i in range(layout.centres.count):

@@ -13,7 +13,7 @@ cdef enum:              # how a block's record starts, unless with the number of
 @cython.final
 cdef class Recorder:
     cdef Scratch scratch
-    cdef Layout sums
+    cdef Layout* sums
     cdef Table whole
     cdef Buffer folds
     cdef int read(self, Table table, Series* series, int ways, double* out) except -1

@@ -31,9 +31,8 @@ class Recorder:
     """`sums` is the layout without its sketches, which only the `whole` slot's cell merges."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self.scratch, self.sums = scratch, scratch.layout[0]
+        self.scratch, self.sums = scratch, cython.address(scratch.kernel.unsketched)
         self.whole, self.folds = new_table(scratch), new_buffer(8 * scratch.layout.width)
-        self.sums.sketches.count = 0
 
     def read(
         self, table: Table, series: pointer[Series], ways: cython.int, out: p_double
@@ -77,7 +76,7 @@ class Recorder:
         self, table: Table, series: pointer[Series], total: p_double, out: p_double
     ) -> cython.int:
         """Write the record without each block, and perhaps the total. Nothing is subtracted."""
-        sums, registers, n = cython.address(self.sums), self.scratch.formulas, series.length
+        sums, registers, n = self.sums, self.scratch.formulas, series.length
         self.folds.at(n + 1)
         after, size = cython.cast(p_double, self.folds.data), 8 * sums.width
         before = after + (n + 1) * sums.width

@@ -27,7 +27,7 @@ cdef class LastRows(Store):
     cdef readonly Py_ssize_t size
     cdef list rings
     cdef Table window
-    cdef Layout unsketched
+    cdef Layout* unsketched
     cdef Store fresh(self, Scratch scratch)
     cdef inline Ring ring(self, Py_ssize_t slot)
     cdef inline double* row(self, Ring ring, Py_ssize_t place) noexcept

@@ -55,8 +55,7 @@ class LastRows(Store):  # type: ignore[misc]
         self.start(scratch)
         self.size, self.window = size, new_table(scratch)
         self.rings: list[Any] = []
-        self.unsketched = self.layout[0]
-        self.unsketched.sketches.count = 0
+        self.unsketched = cython.address(scratch.kernel.unsketched)
 
     def fresh(self, scratch: Scratch) -> Store:
         return LastRows(scratch, self.size)
@@ -144,11 +143,11 @@ class LastRows(Store):  # type: ignore[misc]
         return total
 
     def fold(self, cell: p_double, ring: Ring, place: Py_ssize_t) -> void:
-        cells.add(cython.address(self.unsketched), cell, self.row(ring, place), self.scratch.terms)
+        cells.add(self.unsketched, cell, self.row(ring, place), self.scratch.terms)
 
     def sum_up(self, ring: Ring) -> p_double:
         """A cell with all the ring's statistics but its sketches."""
-        layout = cython.address(self.unsketched)
+        layout = self.unsketched
         if ring.folds is None:
             ring.folds = new_table(self.scratch)
         if ring.is_stale:
