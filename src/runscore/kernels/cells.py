@@ -177,7 +177,9 @@ def _read_lane(layout: pointer[Layout], lane: p_double, registers: p_double, out
     return True
 
 
-def _read_means(layout: pointer[Layout], lane: p_double, registers: p_double, out: p_double) -> bint:
+def _read_means(
+    layout: pointer[Layout], lane: p_double, registers: p_double, out: p_double
+) -> bint:
     results = layout.result_count
     totals = registers + layout.formulas.size
     for model in range(layout.models):

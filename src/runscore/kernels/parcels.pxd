@@ -15,6 +15,7 @@ cdef class Parcels:
     cdef Py_ssize_t owned_count
     cdef int64_t clock, late
     cdef int64_t position   # for intervals: how many rows their stream has
+    cdef int64_t first, stop    # the range of the buckets that a store is to list
     cdef bint is_state  # whether they come from a store
     cdef void reserve(self, Py_ssize_t count) except *
     cdef Parcel* append(self, Parcel* like) except NULL

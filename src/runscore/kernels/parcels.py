@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import cython
 import numpy as np
 from cython import Py_ssize_t, p_double, pointer, void
-from cython.cimports.libc.stdint import INT64_MIN
+from cython.cimports.libc.stdint import INT64_MAX, INT64_MIN
 from cython.cimports.runscore.kernels import cells
 from cython.cimports.runscore.kernels.definitions import NEXT_RUN, Parcel
 from cython.cimports.runscore.kernels.kernel import Kernel
@@ -36,6 +36,8 @@ class Parcels:
         count: int
         owned_count: int
         clock: int
+        first: int
+        stop: int
 
     def __dealloc__(self) -> None:
         layout = cython.address(self.kernel.layout)
@@ -124,6 +126,7 @@ class Parcels:
 def new_parcels(kernel: Kernel) -> Parcels:
     parcels: Parcels = Parcels.__new__(Parcels)
     parcels.kernel, parcels.clock = kernel, INT64_MIN
+    parcels.first, parcels.stop = INT64_MIN, INT64_MAX
     return parcels
 
 

@@ -107,7 +107,7 @@ class Buckets(Store):  # type: ignore[misc]
         link = self.owner(slot).last
         while link:
             like.time = self.bucket(link - 1).label
-            if like.time >= self.oldest:
+            if max(self.oldest, parcels.first) <= like.time < parcels.stop:
                 self.inner.unload(link - 1, like, parcels)
             link = self.bucket(link - 1).previous
         return 0

@@ -30,6 +30,6 @@ cdef class State:
     cpdef void commit(self, Parcels parcels) except *
     cpdef bint forget_idle(self) except -1
     cdef int keep(self, list slots) except -1
-    cpdef Parcels unload(self, Py_ssize_t only=*)
+    cpdef Parcels unload(self, Py_ssize_t only=*, object within=*)
 
 cdef State new_state(Store store, Groups groups, bint is_limited, int64_t patience=*)

@@ -205,18 +205,25 @@ class State:
         self.store, self.groups, self.unchecked_size, self.full_limit = new.store, new.groups, 0, 0
         return 1
 
-    def unload(self, only: Py_ssize_t = -1) -> Parcels:
+    def unload(self, only: Py_ssize_t = -1, within: Any = None) -> Parcels:
         """The state, or `only` one group's, as parcels that hold until it next changes."""
         store, parcel = self.store, blank_parcel()
         parcels, groups = new_parcels(store.scratch.kernel), self.groups
         parcels.is_state, parcels.labels = True, None if groups is None else groups.keys
         slots: Py_ssize_t = 1 if groups is None or only >= 0 else len(groups.keys)
-        parcels.reserve(max(slots, store.bucket_count() if only < 0 else 0))
+        if within is None:
+            parcels.reserve(max(slots, store.bucket_count() if only < 0 else 0))
+        else:
+            (parcels.first, parcels.stop), parcels.labels = within, None if groups is None else []
         for slot in range(slots):
             first = parcels.count
             store.unload(max(only, slot), parcel, parcels)
+            group = slot
+            if within is not None and groups is not None and parcels.count > first:
+                group = len(parcels.labels)
+                parcels.labels.append(groups.keys[slot])
             for i in range(first, parcels.count):  # changing `parcel` itself would stall its copy
-                parcels.each[i].group = slot
+                parcels.each[i].group = group
         store.show_clock(parcels)
         parcels.late *= only < 0  # it is counted for all groups together
         parcels.copy_cells()
@@ -229,10 +236,12 @@ class State:
         *,
         orders: tuple[Any, ...] | None = None,
         only: Py_ssize_t = -1,
+        within: tuple[int, int] | None = None,
         retime: Callable[[Any], Any] | None = None,
         keeps: Callable[[Any], Any] | None = None,
     ) -> None:
-        """Add another state, under its own keys or these; or `only` one slot of it.
+        """Add another state, under its own keys or these; or `only` one slot of it;
+        or its buckets `within` a range of labels, and the groups that have any.
 
         `retime` maps its buckets' labels to this one's, and `keeps` tells which labels to take.
         No other thread may then hold the other.
@@ -243,7 +252,7 @@ class State:
         if self.is_one_cell() and other.is_one_cell() and self.store.layout == other.store.layout:
             self.store.merge(0, other.store, 0)
         else:
-            parcels = other.unload(only)
+            parcels = other.unload(only, within)
             parcels.labels = parcels.labels if keys is None else keys
             if keeps is not None:
                 parcels.keep(keeps(parcels.times()))

@@ -140,7 +140,9 @@ def cut(timeline: Timed, start: Any, end: Any, names: tuple[str, str] = ("start"
     stop = LARGEST_LABEL if end is None else bucket_edge(timeline, end, names[1])
     if stop < first:
         raise ValueError(f"{names[1]} is before {names[0]}")
-    return _keeping(timeline, lambda labels: (first <= labels) & (labels < stop))
+    part, state = timeline.fresh(), state_of(timeline)
+    state_of(part).merge(state, orders=state.orders, within=(first, stop))
+    return part
 
 
 def restate(timeline: Timed, recomputed: Timed, drop_missing: bool) -> Timed:
