@@ -1,8 +1,7 @@
 """CSV and its kin: finding the header, and making sure that every line is accounted for.
 
-`plain_csv.py` reads a block if nothing in it is odd. Failing that, Arrow reads it if each of its
-lines is one row with values of the declared types. Any other block
-goes to the standard library's strict reader, which knows the line that each row is on.
+Arrow reads a block when each of its lines is one row with values of the declared types. Any other
+block goes to the standard library's strict reader, which knows the line that each row is on.
 """
 
 from __future__ import annotations
@@ -33,7 +32,6 @@ from runscore.sources.header import (
     uncommented,
 )
 from runscore.sources.job import Job, Piece
-from runscore.sources.plain_csv import read_plain
 from runscore.sources.rows import MalformedRow
 from runscore.sources.totals import Totals, may_have_labels, total_labels
 
@@ -86,8 +84,6 @@ class _Reader:
 
     def _read(self, block: Block) -> Piece:
         strictly = partial(self._read_strictly, block)
-        if (columns := self._read_plain(block)) is not None:
-            return Piece(columns, self.place, block.lines, True, strictly)
         if block.closed and not self._may_mislead_arrow(block):
             with suppress(pa.ArrowInvalid):
                 table = self._read_typed(block.data)
@@ -95,16 +91,6 @@ class _Reader:
                     columns = {name: table[str(field)] for name, field in self.fields.items()}
                     return Piece(columns, self.place, block.lines, True, strictly)
         return strictly()
-
-    def _read_plain(self, block: Block) -> dict[Any, Any] | None:
-        delimiter, escape = self.header.dialect
-        if escape or delimiter == " ":
-            return None
-        numeric = [int(field) for field, kind in self._types.items() if kind == pa.float64()]
-        textual = list({*self.fields.values()} - {*numeric})
-        rows, point = len(block.lines), self.job.notation.decimal
-        found = read_plain(block.data, rows, self.header.width, numeric, textual, delimiter, point)
-        return found and {name: found[field] for name, field in self.fields.items()}
 
     def _may_mislead_arrow(self, block: Block) -> bool:
         """It reads on after a quote that was meant as escaped, and parts fields at each space."""
