@@ -17,6 +17,7 @@ from click.testing import CliRunner
 
 import runscore as rs
 from runscore.cli.main import main
+from runscore.engines.spark import Spark
 from tests.engines import drivers
 from tests.engines.conftest import assert_same
 from tests.monitoring import broker
@@ -65,6 +66,14 @@ def test_a_cached_frame_stays_cached(spark):
     rs.score(frame)
     assert frame.storageLevel.useMemory
     assert not spark.catalog.listTables()
+
+
+def test_rows_that_outgrow_the_partitions_that_were_counted_get_no_number(spark):
+    engine = Spark(frame := spark.range(4, numPartitions=2))
+    number = engine.row_number(engine.open(frame, ["id"], "c").sql)
+    for parts, wanted in (2, [0, 1, 2, 3]), (1, [0, 1, None, None]), (4, [0, 2, None, None]):
+        found = spark.range(4, numPartitions=parts).selectExpr(number).collect()
+        assert [row[0] for row in found] == wanted
 
 
 def test_a_stream_goes_on_from_a_backfill_and_after_a_restart(spark, tmp_path):

@@ -173,6 +173,8 @@ class Cells:
             case [names]:
                 places["blocks"] = names.to_pylist()
             case [*moments, starts, lengths]:
+                if starts.null_count:
+                    raise CannotLower(CHANGED)
                 rows = found.numbers[_count(self._rows.counts)]
                 require_spans(_keys(found.labels[:owners]) or [None] * len(rows), rows)
                 places["durations"] = as_integers(lengths, 1).clip(1)

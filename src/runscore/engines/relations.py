@@ -33,7 +33,7 @@ class Engine(Protocol):
         """The columns of a query's result, as Arrow's."""
 
     def row_number(self, sql: str) -> str:
-        """An expression that numbers the rows of a query from 0, in the order that they come."""
+        """An expression that numbers the rows of a query from 0, in their order, or gives null."""
 
 
 @dataclass(frozen=True)

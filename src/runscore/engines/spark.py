@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from runscore.engines.dialects import SPARK, Kind
+from runscore.engines.dialects import SPARK, CannotLower, Kind
 from runscore.engines.relations import Column, Relation
 from runscore.support.extras import require_extra
 
@@ -59,14 +59,18 @@ class Spark:
         return self._session.sql(sql, **self._frames)
 
     def row_number(self, sql: str) -> str:
-        """ROW_NUMBER would bring all the rows to one task, so each partition counts its own."""
+        """ROW_NUMBER would bring all the rows to one task, so each partition counts its own.
+
+        Spark may cut the partitions anew for the next query. Rows that then do not fit get null.
+        """
+        if " JOIN " in sql:
+            raise CannotLower("an interval without block= needs an order, which Spark's join lacks")
         parts = f"SELECT SPARK_PARTITION_ID() AS part FROM ({sql})"
         sizes = dict(self.frame(parts).groupBy("part").count().collect())
-        starts = accumulate(
-            (sizes.get(part, 0) for part in range(max(sizes, default=0))), initial=0
-        )
-        start = f"GET(ARRAY({', '.join(map(str, starts))}), SPARK_PARTITION_ID())"
-        return f"COALESCE({start}, 0) + MOD(MONOTONICALLY_INCREASING_ID(), {_IDS_IN_A_PARTITION})"
+        edges = accumulate((sizes.get(i, 0) for i in range(max(sizes, default=0) + 1)), initial=0)
+        edge = f"GET(ARRAY({', '.join(map(str, edges))}), SPARK_PARTITION_ID() + {{}})"
+        number = f"{edge.format(0)} + MOD(MONOTONICALLY_INCREASING_ID(), {_IDS_IN_A_PARTITION})"
+        return f"TRANSFORM(ARRAY({number}), n -> IF(n < {edge.format(1)}, n, NULL))[0]"
 
     def fetch(self, sql: str, columns: Sequence[Column]) -> list[Any]:
         frame = self.frame(sql)
