@@ -167,6 +167,17 @@ def step_is_found(rng, start, stop, rows=30_000):
     return each(lambda found: found.better == "a", rs.Compare(SUITE)(y, a, b))
 
 
+def false_step(rng, days, rows=14_000):
+    """Two equal models, each with a shock for each of a few days, which are not named."""
+
+    def noise(rng, rows):
+        shocks = rng.normal(size=days)[np.arange(rows) * days // rows]
+        return math.sqrt(0.2) * shocks + math.sqrt(0.8) * rng.normal(size=rows)
+
+    y, a, b = scaled(rng, rows, [1, 1], noise)
+    return each(lambda found: found.better is not None, rs.Compare(SUITE)(y, a, b))
+
+
 def drift_is_found(rng, rows=30_000):
     """b's errors are twice as large as a's throughout, and both grow tenfold."""
     growth = np.geomspace(1, 10, rows)
@@ -209,6 +220,8 @@ TRIALS = {
         )
         for name, noise in NOISES.items()
     },
+    "false winner, shocks of 3 unnamed days": Trial(partial(false_step, days=3)),
+    "false winner, shocks of 5 unnamed days": Trial(partial(false_step, days=5), most=0.06),
     "false winner, read every 25 of 5,000 rows": Trial(
         partial(false_winner, rows=5000, every=25), most=0.05
     ),

@@ -20,6 +20,7 @@ LEAST_FREEDOM = cython.declare(double, 1.25)
 MOST_CORRELATION = cython.declare(double, 0.9)
 CHANCE = cython.declare(double, 3)  # the squared standard errors by which a burst may differ
 SHORTEST_STEP = cython.declare(double, 0.05)  # a share of the rows; less may be one shock
+MOST_UNEXPLAINED = cython.declare(double, 0.1)  # by a step; a few days' shocks rarely fit so well
 TUNED_ROWS = cython.declare(double, 100)  # bounds for any looks are best at ten times as many
 _ROUNDING = cython.declare(double, ROUNDING)
 
@@ -170,7 +171,8 @@ class Jackknife:
             left, products, before = left + part * part, products + part * before, part
         sign = 1.0 if gap > 0 else -1.0
         weakest = min(sign * (gap + inside) * sqrt(share), sign * (gap + outside) * sqrt(rest))
-        return 2 * left < squares and 4 * products < left and weakest > -2 * unit * sqrt(left)
+        is_sharp: bint = left < MOST_UNEXPLAINED * squares
+        return is_sharp and 4 * products < left and weakest > -2 * unit * sqrt(left)
 
     def extent(self, values: p_double) -> Bounds:
         """The least and the greatest of a value and its blocks' own values, to first order.
