@@ -144,3 +144,5 @@ def test_a_monitor_is_explained_by_the_view_that_can_answer(rows):
     for options in ["", "--since 2026-03-21", "--from 2026-03-05"]:
         assert document(f"explain monitor.json {options}")["since"].startswith("2026-03-21")
     assert document("explain monitor.json --model new --against old")["against"] == "old"
+    assert "--view history" in run("show monitor.json --since 2026-03-21", 1).stderr
+    run("show monitor.json --since 2026-03-21 --view history")

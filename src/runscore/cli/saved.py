@@ -70,6 +70,9 @@ def blaming(file: str) -> Iterator[None]:
 
 def timeline_of(state: State, option: str) -> Any:
     if not timeline_in(accumulator := results_of(state)):
+        if not isinstance(state, Accumulator):
+            for name in (name for name in state.views if timeline_in(state.metric[name])):
+                raise ValueError(f"{option} needs a timeline: choose one, as with --view {name}")
         raise ValueError(f"{option} needs a state with a timeline, and this one has none")
     return accumulator
 
