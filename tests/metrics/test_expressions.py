@@ -39,6 +39,7 @@ OPERATIONS = {
     },
     "square": lambda m, a, b: a**2,
     **{f"power {n}": lambda m, a, b, n=n: a**n for n in (0.5, 1, 1.5, 3, 4, 7.5, 8, 8.5, -3)},
+    "half powers of inf and −0": lambda m, a, b: 1 / (a / b) ** 1.5,
     "negative": lambda m, a, b: -a,
     "abs": lambda m, a, b: abs(a),
     "minimum": lambda m, a, b: m.minimum(a, m.sqrt(b)),

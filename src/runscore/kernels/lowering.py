@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import mul
 from typing import NamedTuple
 
 from runscore.expressions import plan as kinds
-from runscore.expressions.language import STATISTICS, Expression, expression, sqrt, y
+from runscore.expressions.language import STATISTICS, Expression, expression, sqrt, where, y
 from runscore.expressions.plan import Plan, Statistic
 
 MOST_CENTRES = 64
@@ -157,7 +158,10 @@ def _as_product(x: Expression, exponent: Expression) -> Expression | None:
     """A small power in whole or half steps, which is many times faster than `pow`."""
     if exponent.op != "constant" or 2 * exponent.value not in range(1, 17):
         return None
-    return reduce(mul, [x] * int(exponent.value) + [sqrt(x)] * (exponent.value % 1 > 0))
+    if exponent.value % 1:
+        x = where(x == -math.inf, math.inf, x + 0)  # to `pow`, −inf and −0 have no sign here
+        return reduce(mul, [x] * int(exponent.value), sqrt(x))
+    return reduce(mul, [x] * int(exponent.value))
 
 
 def _refuse_statistic(node: Expression, out: int) -> None:
